@@ -1,0 +1,141 @@
+"""A run directory's identity: its format, names, hparams, assets and state."""
+
+import contextlib
+import importlib.metadata
+import platform
+import shutil
+import sys
+import time
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import t2x
+from t2x import disk
+from t2x.errors import UsageError
+from t2x.hparams import HParams
+
+FORMAT_VERSION = 1
+
+
+class RunDir:
+    """The paths of a run, and the small files that describe it."""
+
+    def __init__(self, path: str | Path) -> None:
+        if "://" in str(path):
+            raise UsageError(f"{path} is an address. Mount the storage, and give a local path.")
+        self.path = Path(path).expanduser().resolve()
+        disk.check_folder(self.path, "--output_dir")
+        self.assets = self.path / "assets"
+        self.best = self.path / "best"
+        self.config = self.path / "config.gin"
+
+    def record(self) -> dict[str, Any] | None:
+        """The contents of run.json, or None where no run has begun."""
+        record = disk.read_json(self.path / "run.json")
+        if record is None:
+            return None
+        if not isinstance(record, dict) or not isinstance(record.get("format_version"), int):
+            raise UsageError(f"{self.path}/run.json is not t2x's. Choose another --output_dir.")
+        if record["format_version"] > FORMAT_VERSION:
+            raise UsageError(
+                f"{self.path} has format version {record['format_version']}, and this t2x reads up"
+                f" to {FORMAT_VERSION}. Upgrade t2x to use it."
+            )
+        return record
+
+    def required_record(self) -> dict[str, Any]:
+        """`record`, for commands that need a run to exist."""
+        record = self.record()
+        if record is None:
+            raise UsageError(
+                f"{self.path} holds no t2x run: it has no run.json. Give the folder that"
+                " t2x-trainer wrote to."
+            )
+        return record
+
+    def hparams(self) -> HParams:
+        """The hparams that the run was last trained with."""
+        return HParams(**disk.read_json(self.path / "hparams.json") or {})
+
+    def describe(
+        self, names: dict[str, Any], hparams: HParams, config: str, assets: Path | None
+    ) -> None:
+        """Writes all that a later command needs. run.json comes last and vouches for the rest."""
+        if (
+            assets
+            and assets != self.assets
+            and disk.digest_folder(assets) != disk.digest_folder(self.assets)
+        ):
+            with disk.replacing(self.assets) as partial:
+                shutil.copytree(assets, partial)
+        disk.write_json(self.path / "hparams.json", hparams.values())
+        disk.write_text(self.config, config)
+        commands = [*(self.record() or {}).get("commands", []), sys.argv]
+        disk.write_json(
+            self.path / "run.json",
+            {
+                "format_version": FORMAT_VERSION,
+                **names,
+                "versions": _versions(),
+                "commands": commands,
+            },
+        )
+
+    def status(self) -> dict[str, Any]:
+        """What the chief last said: `state`, and by state `step`, `limits` and `reason`."""
+        return disk.read_json(self.path / "status.json") or {}
+
+    def set_status(self, state: str, **details: Any) -> None:
+        """Tells other tasks the state: training, stopping, finished, interrupted or failed."""
+        # The id lets a reader tell a new verdict from an equal one of an earlier attempt.
+        disk.write_json(
+            self.path / "status.json", {"state": state, **details, "id": uuid.uuid4().hex}
+        )
+
+    def restore_status(self, status: dict[str, Any]) -> None:
+        """Puts back what `status` returned."""
+        path = self.path / "status.json"
+        disk.write_json(path, status) if status else disk.remove(path)
+
+    def task_file(self, task: str, suffix: str) -> Path:
+        """A file through which a task shows itself to the others."""
+        return self.path / "tasks" / f"{task}.{suffix}"
+
+    @contextlib.contextmanager
+    def claimed(self, task: str) -> Iterator[None]:
+        """Makes this process the only one that writes as `task`."""
+        with contextlib.ExitStack() as stack:
+            for _ in range(5):  # `is_running` holds the lock for an instant.
+                with contextlib.suppress(BlockingIOError):
+                    stack.enter_context(disk.locked(self.task_file(task, "lock"), wait=False))
+                    break
+                time.sleep(0.05)
+            else:
+                raise UsageError(
+                    f"Another {'trainer' if task == 'chief' else task} is already running on"
+                    f" {self.path}. Stop it, or choose another --output_dir."
+                )
+            yield
+
+    def is_running(self, task: str) -> bool:
+        """Whether a living process has claimed `task`."""
+        try:
+            with disk.locked(self.task_file(task, "lock"), wait=False):
+                return False
+        except BlockingIOError:
+            return True
+
+    def clear_partial_files(self) -> None:
+        """Removes what a killed chief was writing."""
+        for leftover in self.path.glob(f"{disk.PARTIAL}*"):
+            disk.remove(leftover)
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version(), "t2x": t2x.__version__}
+    for name in ("tensorflow", "tensorflow-estimator", "tf-keras", "sentencepiece", "sacrebleu"):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[name] = importlib.metadata.version(name)
+    return versions

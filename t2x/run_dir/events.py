@@ -1,0 +1,72 @@
+"""TensorBoard's event files."""
+
+import contextlib
+import html
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from t2x import disk
+
+Summary = tf.compat.v1.Summary
+
+
+class EventFile:
+    """Appends to a new event file in `folder`, flushing each event."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        # TensorBoard reads a folder's files in the order of their names.
+        name = f"events.out.tfevents.{time.time():.6f}.{os.getpid()}"
+        self._writer = tf.io.TFRecordWriter(str(folder / name))
+        self._add(file_version="brain.Event:2")
+
+    def summary(self, step: int, summary: Any) -> None:
+        """Writes a Summary message."""
+        self._add(step=step, summary=summary)
+
+    def scalars(self, step: int, values: Mapping[str, Any]) -> None:
+        """Writes the numbers among `values`."""
+        numbers = {tag: value for tag, value in values.items() if isinstance(value, int | float)}
+        listed = [Summary.Value(tag=tag, simple_value=value) for tag, value in numbers.items()]
+        self.summary(step, Summary(value=listed))
+
+    def table(self, step: int, tag: str, rows: Sequence[Sequence[str]]) -> None:
+        """Writes a table. TensorBoard reads cells as Markdown, so each is shut in a <pre>."""
+        cells = [[f"<pre>{html.escape(cell)}</pre>" for cell in row] for row in rows]
+        value = Summary.Value(tag=tag, tensor=tf.make_tensor_proto(cells, tf.string))
+        value.metadata.plugin_data.plugin_name = "text"
+        self.summary(step, Summary(value=[value]))
+
+    def image(self, step: int, tag: str, png: bytes) -> None:
+        """Writes a picture."""
+        image = Summary.Image(encoded_image_string=png)
+        self.summary(step, Summary(value=[Summary.Value(tag=tag, image=image)]))
+
+    def close(self) -> None:
+        """Closes the file. Each event was flushed, so a full disk has been reported already."""
+        with contextlib.suppress(tf.errors.OpError):
+            self._writer.close()
+
+    def _add(self, **fields: Any) -> None:
+        self._writer.write(tf.compat.v1.Event(wall_time=time.time(), **fields).SerializeToString())
+        self._writer.flush()
+
+
+def drop_events_from(folder: Path, step: int) -> None:
+    """Rewrites a folder's event files without the summaries of `step` and later."""
+    for path in sorted(folder.glob("events.out.tfevents.*")):
+        if any(event.HasField("summary") and event.step >= step for event in _read(path)):
+            with disk.replacing(path) as partial, tf.io.TFRecordWriter(str(partial)) as writer:
+                for event in _read(path):
+                    if not event.HasField("summary") or event.step < step:
+                        writer.write(event.SerializeToString())
+
+
+def _read(path: Path) -> Iterator[Any]:
+    with contextlib.suppress(tf.errors.DataLossError):  # A crash may have torn the last event.
+        yield from tf.compat.v1.train.summary_iterator(str(path))

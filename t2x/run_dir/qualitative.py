@@ -1,0 +1,81 @@
+"""Predictions on disk, input beside target beside prediction, written in the background."""
+
+import io
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from t2x import disk
+from t2x.errors import RunError
+from t2x.run_dir.events import EventFile
+
+COLUMNS = ("inputs", "targets", "outputs")
+_SHOWN_IN_TENSORBOARD = 20
+_GAP = 4
+
+
+class PredictionWriter:
+    """Writes sets of predictions on one thread. An error surfaces at the next call."""
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="t2x-predictions")
+        self._pending: list[tuple[Path, Future[None]]] = []
+
+    def write(
+        self, folder: Path, step: int, records: Sequence[dict[str, Any]], events: EventFile
+    ) -> None:
+        """Starts to write FOLDER/step-N.jsonl, and FOLDER/step-N-I.png where there are pictures."""
+        self.drain()  # So that no more than one set waits in memory.
+        self._pending.append((folder, self._thread.submit(_write, folder, step, records, events)))
+
+    def drain(self) -> None:
+        """Waits for what is being written."""
+        while self._pending:
+            folder, job = self._pending.pop()
+            if error := job.exception():
+                raise RunError(f"Could not write predictions to {folder}: {error}") from error
+
+
+def is_picture(value: Any) -> bool:
+    """Whether a record's value is an image: uint8, height × width × 1 or 3."""
+    return getattr(value, "dtype", None) == np.uint8 and value.shape[2:] in ((1,), (3,))
+
+
+def as_text(value: Any) -> str:
+    """A record's value, for reading."""
+    return value if isinstance(value, str) else disk.to_json(value)
+
+
+def _write(folder: Path, step: int, records: Sequence[dict[str, Any]], events: EventFile) -> None:
+    lines, rows = [], []
+    for index, record in enumerate(records):
+        plain = {name: value for name, value in record.items() if not is_picture(value)}
+        if pictures := [record[name] for name in COLUMNS if is_picture(record.get(name))]:
+            png, plain["picture"] = side_by_side(pictures), f"step-{step}-{index}.png"
+            with disk.replacing(folder / plain["picture"]) as partial:
+                partial.write_bytes(png)
+            if index < _SHOWN_IN_TENSORBOARD:
+                events.image(step, f"predictions/{index}", png)
+        lines.append(disk.to_json(plain) + "\n")
+        if index < _SHOWN_IN_TENSORBOARD and any(name in plain for name in COLUMNS):
+            rows.append([as_text(plain.get(name, ""))[:2000] for name in COLUMNS])
+    disk.write_text(folder / f"step-{step}.jsonl", "".join(lines))
+    if rows:
+        events.table(step, "predictions", [COLUMNS, *rows])
+
+
+def side_by_side(pictures: Sequence[np.ndarray]) -> bytes:
+    """One PNG of the pictures in a row."""
+    width = sum(picture.shape[1] + _GAP for picture in pictures) - _GAP
+    sheet = np.full((max(len(picture) for picture in pictures), width, 3), 255, np.uint8)
+    left = 0
+    for picture in pictures:
+        sheet[: picture.shape[0], left : left + picture.shape[1]] = picture
+        left += picture.shape[1] + _GAP
+    png = io.BytesIO()
+    Image.fromarray(sheet).save(png, "PNG")
+    return png.getvalue()

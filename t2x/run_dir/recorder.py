@@ -1,0 +1,53 @@
+"""One task's pen: each measurement goes to its metrics file and to TensorBoard."""
+
+import threading
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from t2x.run_dir.events import EventFile, drop_events_from
+from t2x.run_dir.metrics import MetricsFile
+
+
+class Recorder:
+    """Writes as `task`, which the process must have claimed."""
+
+    def __init__(self, run: Path, task: str) -> None:
+        self.metrics = MetricsFile(run, task)
+        self._root = run / task if task.startswith("worker") else run
+        self._files: dict[str, EventFile] = {}
+        self._opening = threading.Lock()
+
+    def record(self, step: int, set_name: str, values: Mapping[str, Any]) -> None:
+        """Writes one measurement. An evaluation replaces an earlier one of its set and step."""
+        if set_name != "train":
+            self.metrics.drop(lambda old: (old["step"], old["set"]) == (step, set_name))
+        self.events(set_name).scalars(step, values)
+        self.metrics.append(step, set_name, values)
+
+    def events(self, set_name: str) -> EventFile:
+        """The event file of a set, in the folder where Estimator would put it."""
+        with self._opening:
+            if set_name not in self._files:
+                self._files[set_name] = EventFile(self._folder(set_name))
+            return self._files[set_name]
+
+    def rewind(self, step: int, sets: Iterable[str]) -> None:
+        """Forgets what this task recorded after `step`: a resumed run will record it again."""
+        self.close()
+        self.metrics.drop(lambda old: old["step"] > step)
+        recorded = {(old["set"], old["step"]) for old in self.metrics.read()}
+        for name in {"train", *sets}:
+            # A crash may fall between an evaluation's event and its line; it is then done again.
+            done = name == "train" or (name, step) in recorded
+            drop_events_from(self._folder(name), step + done)
+
+    def close(self) -> None:
+        """Closes the event files. Later records open new ones."""
+        while self._files:
+            self._files.popitem()[1].close()
+
+    def _folder(self, set_name: str) -> Path:
+        if set_name == "train":
+            return self._root
+        return self._root / (set_name if set_name in ("eval", "eval_train") else f"eval_{set_name}")
