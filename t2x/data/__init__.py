@@ -1,0 +1,1 @@
+"""Problems: reading files, vocabularies, generated records and batches."""

@@ -1,0 +1,233 @@
+"""`t2x.RecordProblem`: a problem whose samples are encoded once into sharded TFRecords."""
+
+import collections
+import copy
+import hashlib
+import inspect
+import random
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import tensorflow as tf
+
+from t2x import disk
+from t2x.console import log
+from t2x.data import records, store
+from t2x.data.problem import Problem, Reading, shuffled_batches
+from t2x.data.records import Record, Spool
+from t2x.errors import UsageError
+from t2x.estimator.internals import traced_as_is
+from t2x.hparams import HParams
+from t2x.options import EvalSet
+from t2x.seeding import seeded
+
+_Self = TypeVar("_Self", bound="RecordProblem")
+_MOST_HELD_OUT = 1000
+
+
+class RecordProblem(Problem):
+    """Write `generate_samples` and `encode_samples`. A record's `targets` is its label.
+
+    Attributes:
+        is_generate_per_split: If false, only "train" is generated and a part of it is held out.
+        examples_per_shard: A shard is what generation and shuffling hold in memory.
+        keeps_order: If true, samples are not shuffled, and the held-out part is the last.
+        version: Raise it to regenerate after a change that t2x cannot see.
+    """
+
+    is_generate_per_split = True
+    examples_per_shard = 50_000
+    keeps_order = False
+    version = 1
+
+    _folder: Path
+    _manifest: store.Manifest
+
+    def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Iterable[Any]:
+        """Yields a split's samples: anything that JSON can hold."""
+        raise UsageError(f"The problem {self.name} must define generate_samples.")
+
+    def build_assets(self, samples: Iterable[Any], folder: Path) -> None:
+        """Writes vocabularies or label names from the training samples, which can be reread."""
+
+    def encode_samples(self, samples: list[Any], split: str) -> Iterable[Record]:
+        """Records from samples: dicts of NumPy arrays, lists of ids and text. `assets` is set."""
+        return samples
+
+    def prepare(self, assets: Path | None = None) -> None:
+        if self.takes_files and not self.files("train"):
+            raise UsageError(f"The problem {self.name} reads your files: give --train_data.")
+        splits = ["train", "eval", *(["test"] if self.files("test") else [])]
+        if assets is not None:
+            usual = self._folder_for(splits, None)
+            same = disk.digest_folder(usual / "assets") == disk.digest_folder(assets)
+            assets = None if same and store.fresh_manifest(usual) else assets
+        self._generate(splits, assets)
+
+    def for_set(self: _Self, wanted: EvalSet) -> _Self:
+        if not wanted.data and wanted.split in self._manifest["splits"]:
+            return self
+        twin = copy.copy(super().for_set(wanted))
+        twin._generate([wanted.split], self.assets)
+        return twin
+
+    def sizes(self) -> dict[str, int]:
+        """The number of records in each generated split."""
+        return {split: facts["examples"] for split, facts in self._manifest["splits"].items()}
+
+    def lengths(self, split: str) -> dict[int, int]:
+        """How many records of a split have each length: that of their longest list of ids."""
+        return dict(self._manifest["splits"][split]["lengths"])
+
+    def count_examples(self, split: str, hparams: HParams, patience: float) -> int | None:
+        return self.sizes()[split]
+
+    def parts(self) -> int:
+        return len(self._manifest["splits"]["train"]["shards"])
+
+    def serialized(self, split: str, reading: Reading) -> tf.data.Dataset:
+        """The `tf.train.Example`s that `reading` covers."""
+        names = self._manifest["splits"][split]["shards"]
+        shards = tf.constant([str(self._folder / name) for name in names])
+        chosen = shards if reading.part is None else shards[reading.part]
+        return reading.select(tf.data.TFRecordDataset(chosen))
+
+    def examples(self, split: str, hparams: HParams) -> tf.data.Dataset:
+        return self._parsed(self.serialized(split, Reading()))
+
+    def batches(self, split: str, hparams: HParams, reading: Reading) -> tf.data.Dataset:
+        if type(self).examples is not RecordProblem.examples:
+            # The override reads the whole split, so one part of each epoch stands for all.
+            whole = super().batches(split, hparams, reading)
+            return whole if reading.part is None else whole.take(_all_if(reading.part == 0))
+        examples = self._parsed(self.serialized(split, reading))
+        return shuffled_batches(examples, hparams, reading, 2 * self.examples_per_shard)
+
+    def _parsed(self, serialized: tf.data.Dataset) -> tf.data.Dataset:
+        def split_off_label(record: tf.Tensor) -> Any:
+            features = records.parse(record, self._manifest["layout"])
+            label = features.pop("targets", None)
+            return features if label is None else (features, label)
+
+        return serialized.map(traced_as_is(split_off_label))
+
+    def _folder_for(self, splits: Sequence[str], assets: Path | None) -> Path:
+        settings = {
+            "options": self.options.values(),
+            "files": {split: getattr(self.data, f"{split}_data") for split in splits},
+            "assets": assets and disk.digest_folder(assets),
+            "donor": self.donor and disk.digest_folder(self.donor),
+            "version": self.version,
+            "code": [_fingerprint(kind) for kind in self._users_classes()],
+        }
+        return store.folder_for(self.data.data_dir, self.name, settings)
+
+    def _users_classes(self) -> list[type]:
+        return [k for k in type(self).__mro__[:-1] if k.__module__.partition(".")[0] != "t2x"]
+
+    def _generate(self, splits: Sequence[str], assets: Path | None) -> None:
+        self._folder = self._folder_for(splits, assets)
+        sources = [path for split in splits for path in self.files(split)]
+        modules = [inspect.getmodule(kind) for kind in self._users_classes()]
+        sources += [Path(file) for module in modules if (file := getattr(module, "__file__", None))]
+        self._manifest = store.ensure(
+            self._folder, sources, lambda f: self._write(f, splits, assets)
+        )
+        self.assets = self._folder / "assets"
+
+    def _write(self, folder: Path, splits: Sequence[str], assets: Path | None) -> store.Manifest:
+        spools = {split: Spool(folder / f".{split}", self._samples(split)) for split in splits}
+        held_out = len(splits) > 1 and (
+            not spools["eval"].count or spools["eval"].digest == spools["train"].digest
+        )
+        if held_out:
+            spools.update(self._hold_out(spools["train"]))
+        for split, spool in spools.items():
+            if not spool.count:
+                where = getattr(self.data, f"{split}_data") or f"the problem {self.name}"
+                fix = f"Give some with --{split}_data." if self.takes_files else "Yield some."
+                raise UsageError(f"There are no {split} examples in {where}. {fix}")
+        self.assets = folder / "assets"
+        if assets is None:
+            self.assets.mkdir()
+            self.build_assets(spools["train"], self.assets)
+        else:
+            shutil.copytree(assets, self.assets)
+        layout: records.Layout = {}
+        facts = {split: self._write_split(split, spool, layout) for split, spool in spools.items()}
+        for scratch in folder.glob(".*"):
+            disk.remove(scratch)
+        return {"problem": self.name, "layout": layout, "splits": facts, "held_out": held_out}
+
+    def _write_split(self, split: str, spool: Spool, layout: records.Layout) -> dict[str, Any]:
+        lengths: collections.Counter[int] = collections.Counter()
+
+        def encode(samples: list[Any]) -> Iterator[Record]:
+            for record in self.encode_samples(samples, split):
+                record = {name: _storable(value) for name, value in record.items()}
+                records.widen(layout, record)
+                lengths[
+                    max((len(v) for v in record.values() if isinstance(v, list)), default=0)
+                ] += 1
+                yield record
+
+        shuffle = split == "train" and not self.keeps_order
+        prefix = spool.path.with_name(split)
+        shards = records.write_shards(spool, prefix, self.examples_per_shard, shuffle, encode)
+        return {"examples": lengths.total(), "shards": shards, "lengths": sorted(lengths.items())}
+
+    def _samples(self, split: str) -> Iterator[Any]:
+        if split != "train" and not self.is_generate_per_split:
+            return
+        tmp_dir = self.data.tmp_dir or str(Path(self.data.data_dir) / "raw")
+        Path(tmp_dir).mkdir(parents=True, exist_ok=True)
+        with seeded(self.name, split):
+            yield from self.generate_samples(self.data.data_dir, tmp_dir, split) or ()
+
+    def _hold_out(self, spool: Spool) -> dict[str, Spool]:
+        if spool.count == 1:
+            raise UsageError("One example is too few to hold any out. Give more, or --eval_data.")
+        size = min(-(-spool.count // 20), _MOST_HELD_OUT)
+        places = range(spool.count)
+        held = set(places[-size:] if self.keeps_order else random.Random(0).sample(places, size))
+        if held:
+            log.info(f"No separate eval data: holding out {size:,} of {spool.count:,} examples.")
+        return {
+            split: Spool(
+                spool.path.with_name(f".held-{split}"),
+                (sample for n, sample in enumerate(spool) if (n in held) == (split == "eval")),
+            )
+            for split in ("train", "eval")
+        }
+
+
+def _all_if(condition: tf.Tensor) -> tf.Tensor:
+    return -tf.cast(condition, tf.int64)
+
+
+def _storable(value: Any) -> Any:
+    """Python's numbers take TensorFlow's default types, and a list of floats is no list of ids."""
+    if isinstance(value, list) and not all(type(item) is int for item in value):
+        value = np.array(value)
+    elif not isinstance(value, int | float):
+        return value
+    array = np.asarray(value)
+    return array.astype(np.float32 if array.dtype.kind == "f" else np.int32)
+
+
+def _fingerprint(kind: type) -> str:
+    """Tells apart two definitions of a class that has no file, as in a notebook."""
+
+    def parts(member: Any) -> Any:
+        code = getattr(getattr(member, "fget", member), "__code__", member)
+        if inspect.iscode(code):
+            return code.co_code, code.co_names, [parts(constant) for constant in code.co_consts]
+        return member if isinstance(member, str | int | float | tuple) else None
+
+    if getattr(inspect.getmodule(kind), "__file__", None):
+        return f"{kind.__module__}.{kind.__qualname__}"
+    members = [(name, parts(member)) for name, member in vars(kind).items() if name[:2] != "__"]
+    return hashlib.sha256(repr(members).encode()).hexdigest()

@@ -1,0 +1,56 @@
+"""A small translation task that needs no download."""
+
+import datetime
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import t2x
+from t2x import registry
+
+_MONTHS = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+]
+_FORMS = (
+    "{month} {day}, {year}",
+    "{day} {month} {year}",
+    "{short} {day} {year}",
+    "{day} {short} {year}",
+    "{ordinal} of {month} {year}",
+    "{month} {ordinal}, {year}",
+)
+_FIRST, _LAST = datetime.date(1900, 1, 1), datetime.date(2099, 12, 31)
+_SLICES = {"eval": slice(0, 300), "test": slice(300, 600), "train": slice(600, 20_600)}
+
+
+@registry.register_problem
+class Dates(t2x.Text2TextProblem):
+    """Written dates to ISO form: "March 3rd, 1987" to "1987-03-03". Generated locally."""
+
+    vocab_type = "character"
+
+    def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Iterator[Any]:
+        # One order for all splits, so that no date is in two of them.
+        days = list(range(_FIRST.toordinal(), _LAST.toordinal() + 1))
+        chance = random.Random(0)
+        chance.shuffle(days)
+        for date in map(datetime.date.fromordinal, days[_SLICES[dataset_split]]):
+            yield {"inputs": _written(date, chance.choice(_FORMS)), "targets": date.isoformat()}
+
+
+def _written(date: datetime.date, form: str) -> str:
+    month = _MONTHS[date.month - 1]
+    suffix = "th" if 10 < date.day < 14 else {1: "st", 2: "nd", 3: "rd"}.get(date.day % 10, "th")
+    ordinal = f"{date.day}{suffix}"
+    return form.format(month=month, short=month[:3], day=date.day, ordinal=ordinal, year=date.year)

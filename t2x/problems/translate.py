@@ -1,0 +1,69 @@
+"""Translation: the user's own files, and Multi30k."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import t2x
+from t2x import registry
+from t2x.data.download import fetch
+from t2x.data.lines import read_aligned
+from t2x.data.tables import TABLE_OPTIONS, read_table
+
+_COLUMNS = (
+    ("source", "src", "inputs", "input", "source_text", "input_text"),
+    ("target", "tgt", "trg", "targets", "output", "outputs", "target_text", "translation"),
+)
+
+
+@registry.register_problem
+class TranslateText(t2x.Text2TextProblem):
+    """Your own pairs: a source,target pair of line files, or one TSV, CSV or JSON Lines file."""
+
+    takes_files = True
+
+    def default_options(self) -> dict[str, Any]:
+        return {**super().default_options(), **TABLE_OPTIONS}
+
+    def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Iterator[Any]:
+        files = self.files(dataset_split)
+        if len(files) > 2:
+            raise t2x.UsageError(
+                f"--{dataset_split}_data names {len(files)} files. Give one table, or source,target."
+            )
+        if len(files) == 2:
+            yield from _samples(read_aligned(*files))
+        elif files:
+            rows = read_table(files[0], _COLUMNS, self.options.values())
+            yield from _samples(cells for _, cells in rows)
+
+
+@registry.register_problem
+class TranslateEndeMulti30k(t2x.Text2TextProblem):
+    """Multi30k English to German, 29,000 captions (Elliott et al. 2016; non-commercial research)."""
+
+    address = (
+        "https://raw.githubusercontent.com/multi30k/dataset/"
+        "a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw"
+    )
+
+    def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Iterator[Any]:
+        stem = {"train": "train", "eval": "val", "test": "test_2016_flickr"}[dataset_split]
+        source, target = (
+            fetch(f"{self.address}/{name}.gz", tmp_dir, _MULTI30K_SHA256[name])
+            for name in (f"{stem}.en", f"{stem}.de")
+        )
+        return _samples(read_aligned(source, target))
+
+
+def _samples(pairs: Iterable[Sequence[str]]) -> Iterator[dict[str, str]]:
+    return ({"inputs": source, "targets": target} for source, target in pairs)
+
+
+_MULTI30K_SHA256 = {
+    "test_2016_flickr.de": "4be6b5b3236b79c25475c6bb829800a7ce559e9ba7a1f6c2394fe4d40be46d16",
+    "test_2016_flickr.en": "399a4382932c1aadd3ceb9bef1008d388a64c76d4ae4e9d4728c6f4301cac182",
+    "train.de": "2c2b73fd2b548fbcde3a875e0a78d6ee94d498bfdee6bd3eae3945779e9ddf72",
+    "train.en": "460a15fbd157e34a7a9957ee388c1ca247fe47af3ef25fb50442af6c274e0fc6",
+    "val.de": "660e09eb7e1da2f856ea13ee5ad3cf6d36b3d5b0b733c857e94c5747a3dfc660",
+    "val.en": "1f2a23d992769b5b3d209b0a10dd0b77c08cceb1f20dfb97ed0aafa49d107227",
+}
