@@ -1,0 +1,1 @@
+"""Graphs that are built once and used for many checkpoints."""

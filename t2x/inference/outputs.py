@@ -1,0 +1,105 @@
+"""Decoded records as lines of a file: one line each, whatever they hold."""
+
+import contextlib
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from t2x import disk
+from t2x.console import figures, log
+from t2x.data.lines import read_lines
+from t2x.data.problem import Problem
+from t2x.errors import UsageError
+from t2x.hparams import Values
+from t2x.inference.decoder import Decoder, Record, scored_by_decoding
+from t2x.options import DecodeOptions, EvalSet
+from t2x.run_dir.qualitative import as_text
+
+_BREAKS = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
+
+
+def as_line(record: Record, settings: Values) -> str:
+    """The output; with `return_beams` all beams and with `write_beam_scores` scores, tab-separated."""
+    cells = []
+    for each in record.get("beams", [record]):
+        cells.append(_BREAKS.sub(" ", as_text(each["outputs"])))
+        if settings.write_beam_scores and "score" in each:
+            cells.append(f"{each['score']:.4f}")
+    return "\t".join(cell.replace("\t", " ") for cell in cells) if cells[1:] else cells[0]
+
+
+def write_lines(records: Iterable[Record], settings: Values, path: str | None) -> None:
+    """Writes to a file that appears whole or not at all, or without a path to standard output."""
+    with _opened(path) as file:
+        count = 0
+        for record in records:
+            file.write(as_line(record, settings) + "\n")
+            count += 1
+    if path:
+        log.info(f"Wrote {count:,} lines to {path}")
+
+
+def decode_file(decoder: Decoder, options: DecodeOptions, target: str | None) -> dict[str, Any]:
+    """Decodes the options' file, or standard input. Returns the scores against their reference."""
+    problem, path = decoder.recipe.problem, Path(options.decode_from_file or "-")
+    inputs: Iterable[Any] = problem.read_inputs(path)
+    if not options.decode_reference:
+        write_lines(decoder.decode_inputs(inputs), decoder.recipe.decode_hparams, target)
+        return {}
+    inputs = list(inputs)
+    answers = _read_reference(problem, options.decode_reference, len(inputs))
+    records = list(decoder.decode_inputs(inputs))
+    write_lines(records, decoder.recipe.decode_hparams, target)
+    return _score(problem, records, answers)
+
+
+def decode_split(
+    decoder: Decoder, split: str, options: DecodeOptions, to_stdout: bool = False
+) -> tuple[list[Record], dict[str, Any]]:
+    """A split's records and scores. The outputs also go to the options' file, if they name one."""
+    wanted = EvalSet(f"decode_{split}", split)
+    problem = decoder.recipe.problem.for_set(wanted)
+    records = decoder.decode_set(wanted, problem)
+    if options.decode_to_file or to_stdout:
+        write_lines(records, decoder.recipe.decode_hparams, options.decode_to_file)
+    reference = options.decode_reference
+    answers = _read_reference(problem, reference, len(records)) if reference else None
+    return records, _score(problem, records, answers)
+
+
+def _read_reference(problem: Problem, path: str, count: int) -> list[str]:
+    answers = list(read_lines(Path(path)))
+    if not scored_by_decoding(problem):
+        raise UsageError(
+            f"The problem {problem.name} has no score(). Leave out --decode_reference."
+        )
+    if len(answers) != count or not count:
+        raise UsageError(
+            f"{path} has {len(answers):,} lines for {count:,} inputs. Give one answer for each."
+        )
+    return answers
+
+
+def _score(problem: Problem, records: list[Record], answers: list[str] | None) -> dict[str, Any]:
+    if answers:
+        records = [{**r, "targets": answer} for r, answer in zip(records, answers, strict=True)]
+    if scores := problem.score(records):
+        log.info(f"Scores: {figures(scores)}")
+    return scores
+
+
+@contextlib.contextmanager
+def _opened(path: str | None) -> Iterator[Any]:
+    if path is None:
+        yield sys.stdout
+        sys.stdout.flush()
+    elif Path(path).is_dir():
+        raise UsageError(f"--decode_to_file: {path} is a folder. Name a file.")
+    elif Path(path).is_symlink() or (Path(path).exists() and not Path(path).is_file()):
+        with open(path, "w", encoding="utf-8") as file:  # Such as /dev/stdout: never replace it.
+            yield file
+    else:
+        with disk.replacing(Path(path)) as partial, partial.open("w", encoding="utf-8") as file:
+            yield file

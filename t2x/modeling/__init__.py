@@ -1,0 +1,1 @@
+"""From a registered model to a model_fn: steps, optimizers, layers and search."""

@@ -1,0 +1,70 @@
+"""The cross-entropy of a large softmax, without one-hot labels."""
+
+import math
+from typing import Any
+
+import tensorflow as tf
+
+from t2x.modeling.model import Mean
+
+
+def token_losses(
+    rows: tf.Tensor, table: tf.Tensor, labels: tf.Tensor, smoothing: float, training: bool
+) -> dict[str, Mean]:
+    """The smoothed loss of the logits `rows × tableᵀ`; outside training, accuracy and perplexity too.
+
+    Label 0 is padding. As in Tensor2Tensor, the entropy of the smoothed label is subtracted.
+    """
+    real = tf.where(tf.not_equal(labels, 0))[:, 0]
+    rows, labels, count = _take(rows, real), tf.gather(labels, real), tf.size(real)
+    table = tf.convert_to_tensor(table)
+    spread = smoothing / (table.shape[0] - 1)
+    true_logit = tf.reduce_sum(rows * tf.gather(table, labels), 1)
+    if training:
+        normalizer = _log_sum_exp(rows, table)
+    else:
+        logits = tf.matmul(rows, table, transpose_b=True)
+        normalizer = _softmax(logits)[1]
+    loss = normalizer - (1 - smoothing - spread) * true_logit
+    if smoothing:
+        entropy = -(1 - smoothing) * math.log(1 - smoothing) - smoothing * math.log(spread)
+        loss -= spread * tf.reduce_sum(rows * tf.reduce_sum(table, 0), 1) + entropy
+    if training:
+        return {"loss": Mean(loss, count)}
+    right = tf.equal(tf.gather(logits, labels, batch_dims=1), tf.reduce_max(logits, 1))
+    return {
+        "loss": Mean(loss, count),
+        "accuracy": Mean(right, count),
+        "log_perplexity": Mean(normalizer - true_logit, count),
+    }
+
+
+@tf.custom_gradient
+def _take(rows: tf.Tensor, indices: tf.Tensor) -> Any:
+    """`tf.gather`, with a dense gradient."""
+
+    def gradient(upstream: tf.Tensor) -> Any:
+        return tf.math.unsorted_segment_sum(upstream, indices, tf.shape(rows)[0]), None
+
+    return tf.gather(rows, indices), gradient
+
+
+def _softmax(logits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Probabilities, and the log of their normaliser, read off the likeliest class."""
+    highest = tf.reduce_max(logits, 1)
+    with tf.control_dependencies([highest]):  # Then the softmax can reuse the logits' memory.
+        probabilities = tf.nn.softmax(logits)
+    return probabilities, highest - tf.math.log(tf.reduce_max(probabilities, 1))
+
+
+@tf.custom_gradient
+def _log_sum_exp(rows: tf.Tensor, table: tf.Tensor) -> Any:
+    probabilities, normalizer = _softmax(tf.matmul(rows, table, transpose_b=True))
+
+    def gradient(upstream: tf.Tensor) -> Any:
+        # Scaling the narrow matrices spares a pass over the wide one.
+        scale = upstream[:, None]
+        to_table = tf.matmul(probabilities, rows * scale, transpose_a=True)
+        return tf.matmul(probabilities, table) * scale, to_table
+
+    return normalizer, gradient

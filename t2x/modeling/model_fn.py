@@ -1,0 +1,43 @@
+"""The model_fn that Estimator calls, for either kind of model."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from t2x.data.stream import Batch, Stream
+from t2x.estimator.internals import numbered_random_ops, restart_keras_3_names
+from t2x.modeling import model_specs, plain_specs
+from t2x.modeling.averaging import averages_saver
+from t2x.modeling.recipe import Recipe
+from t2x.seeding import seeded
+
+
+def build_spec(recipe: Recipe, features: Any, labels: Any, mode: str, config: Any) -> Any:
+    """The model's EstimatorSpec. Its initial weights follow from the seed alone."""
+    restart_keras_3_names()
+    with seeded(recipe.seed), numbered_random_ops():
+        if mode == "train":
+            stream = Stream.of_graph()
+            batch = Batch(features, labels, stream.first.position if stream else tf.zeros([2]))
+            if recipe.is_model_class:
+                return model_specs.train_spec(recipe, batch)
+            return plain_specs.train_spec(recipe, batch, config)
+        training_too = Stream.of_graph() is not None
+        with recipe.building(keep_collections=not training_too):
+            spec = _inference_spec(recipe, features, labels, mode, config)
+    if recipe.hparams.ema_decay and not training_too:
+        scaffold = tf.compat.v1.train.Scaffold(
+            saver=averages_saver(), copy_from_scaffold=spec.scaffold
+        )
+        return spec._replace(scaffold=scaffold)
+    return spec
+
+
+def _inference_spec(recipe: Recipe, features: Any, labels: Any, mode: str, config: Any) -> Any:
+    if recipe.is_model_class and mode == "eval":
+        return model_specs.eval_spec(recipe, features, labels)
+    if recipe.is_model_class:
+        return model_specs.predict_spec(recipe, features)
+    if mode == "eval":
+        return plain_specs.eval_spec(recipe, features, labels, config)
+    return plain_specs.call(recipe, features, None, mode, config)

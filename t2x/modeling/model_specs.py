@@ -1,0 +1,178 @@
+"""The EstimatorSpecs of a `t2x.Model`."""
+
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from t2x import estimator
+from t2x.console import log
+from t2x.data.stream import Batch, Stream
+from t2x.errors import UsageError
+from t2x.estimator.internals import traced_as_is
+from t2x.modeling.averaging import update_averages
+from t2x.modeling.learning_rate import learning_rate
+from t2x.modeling.model import Context, Mean, Model, means_of
+from t2x.modeling.optimizers import optimizer_factory
+from t2x.modeling.recipe import FIRST_MEAN, FIRST_SUM, Outlets, Recipe, pack_report
+from t2x.modeling.replay import Replay
+from t2x.modeling.replicas import Gradients, GradientSum, count_rows, frozen
+
+_v1 = tf.compat.v1
+_ASSIGNMENTS = ("AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp")
+
+
+class _Forward(NamedTuple):
+    model: Model
+    context: Context
+    means: dict[str, Mean]
+    layer_updates: list[Any]
+
+
+def train_spec(recipe: Recipe, batch: Batch) -> Any:
+    """Trains for one step a call, or for several."""
+    outlets, optimizer_variables = Outlets.of_graph(), Replay()
+    report, model = _step(recipe, batch, optimizer_variables)
+    hooks, stream = list(model.train_hooks()), Stream.of_graph()
+    if recipe.iterations_per_loop > 1 and stream:
+        if hooks or _v1.get_collection(_v1.GraphKeys.SUMMARIES):
+            log.warning("The model has hooks or summaries of its own, so it takes one step a call.")
+        else:
+            # The step above made the variables, and never runs: one body serves every step.
+            outlets.loop_steps = _v1.placeholder_with_default(1, [])
+            report = _loop(recipe, stream, optimizer_variables, report.shape, outlets.loop_steps)
+    outlets.report = report
+    loss = tf.cast(tf.math.divide_no_nan(*_loss_in(report)), tf.float32)
+    return estimator.EstimatorSpec("train", loss=loss, train_op=report.op, training_hooks=hooks)
+
+
+def eval_spec(recipe: Recipe, features: Any, labels: Any) -> Any:
+    """Scores a batch; the metrics accumulate totals and weights."""
+    forward = _forward(recipe, "eval", _v1.train.get_global_step(), features, labels)
+    metrics = {}
+    with tf.control_dependencies(forward.context.updates):
+        loss = Outlets.of_graph().loss = Mean(*map(tf.identity, forward.means.pop("loss")))
+    for name, mean in forward.means.items():
+        metrics[name] = _v1.metrics.mean(tf.math.divide_no_nan(*mean), mean.weight)
+    if "log_perplexity" in metrics:
+        value, update = metrics["log_perplexity"]
+        metrics["perplexity"] = tf.exp(value), update
+    return estimator.EstimatorSpec(
+        "eval",
+        loss=tf.math.divide_no_nan(*loss),
+        eval_metric_ops=metrics,
+        evaluation_hooks=list(forward.model.eval_hooks()),
+    )
+
+
+def predict_spec(recipe: Recipe, features: Any) -> Any:
+    """Predicts for a batch."""
+    number = Outlets.of_graph().batch_number = _v1.placeholder_with_default(
+        tf.zeros([], tf.int64), []
+    )
+    model, _ = recipe.instantiate("infer", number)
+    return estimator.EstimatorSpec("infer", predictions=model.predict(features))
+
+
+def _forward(
+    recipe: Recipe, mode: str, step: tf.Tensor, features: Any, labels: Any, replica: int = 0
+) -> _Forward:
+    graph = _v1.get_default_graph()
+    before = len(graph.get_operations())
+    model, context = recipe.instantiate(mode, step, replica)
+    means = means_of(model.loss(features, labels), count_rows((features, labels)))
+    # Keras layers leave their updates loose in the graph, and in no collection.
+    variables = _v1.global_variables() + _v1.local_variables()
+    taken = {*(variable.initializer for variable in variables), *context.updates}
+    loose = [
+        op for op in graph.get_operations()[before:] if op.type in _ASSIGNMENTS and op not in taken
+    ]
+    return _Forward(model, context, means, loose + _v1.get_collection(_v1.GraphKeys.UPDATE_OPS))
+
+
+def _step(recipe: Recipe, batch: Batch, optimizer_variables: Replay) -> tuple[tf.Tensor, Model]:
+    replicas, global_step = recipe.replicas, _v1.train.get_global_step()
+    step, gradients = global_step.read_value(), GradientSum(replicas)
+    means: dict[str, Mean] = {}
+    own_tokens: Any = 0.0
+    computed: list[Any] = []
+    last_turn: list[Any] = []
+    for index, share in enumerate(replicas.shares(batch.features, batch.labels)):
+        first_device = index % len(replicas.devices) == 0
+        if first_device:
+            last_turn = list(computed)  # Waiting for it keeps one turn's activations in memory.
+        with tf.device(share.device), tf.control_dependencies(last_turn):
+            with recipe.building(keep_collections=index == 0):
+                own = _forward(recipe, "train", step, share.features, share.labels, share.number)
+            computed += gradients.add(_gradients(own), own.means["loss"].weight * share.present)
+        computed += own.context.updates + (own.layer_updates if first_device else [])
+        for name, mean in own.means.items():
+            so_far = means.get(name, Mean(0.0, 0.0))
+            means[name] = Mean(*(a + b * share.present for a, b in zip(so_far, mean, strict=True)))
+        if (tokens := recipe.sizes(share.features, share.labels)[1]) is not None:
+            own_tokens += tf.cast(tokens, tf.float32) * share.present
+
+    rate = learning_rate(step, recipe.hparams)
+    # No weight may change until everything that reads one has run.
+    reads = [tensor for tensor in [*computed, *tf.nest.flatten(means), step] if tensor is not None]
+    with tf.control_dependencies([tf.group(reads)]), optimizer_variables.build():
+        applied = _apply(recipe, gradients.mean(), rate)
+        if recipe.hparams.ema_decay:
+            with tf.control_dependencies([applied]):
+                applied = update_averages(recipe.hparams.ema_decay, step)
+    with tf.control_dependencies([applied]):
+        step = tf.identity(global_step.assign_add(tf.cast(own.model.step_size, tf.int64)))
+    means["learning_rate"] = Mean(rate, 1.0)
+    Outlets.of_graph().metric_names = list(means)
+    sizes = recipe.sizes(batch.features, batch.labels)
+    return pack_report(step, batch.position, sizes, own_tokens, means), own.model
+
+
+def _gradients(forward: _Forward) -> Gradients:
+    held = frozen(forward.context.hparams.frozen_variables)
+    pairs = [*((each, each) for each in _v1.trainable_variables()), *forward.context.copies]
+    pairs = [(source, variable) for source, variable in pairs if variable.ref() not in held]
+    loss = tf.math.divide_no_nan(*forward.means["loss"])
+    penalties = _v1.get_collection(_v1.GraphKeys.REGULARIZATION_LOSSES)
+    found = tf.gradients(sum(penalties, loss), [source for source, _ in pairs]) if pairs else []
+    if all(gradient is None for gradient in found):
+        raise UsageError(
+            "The loss depends on no trainable variable. Check the model, and frozen_variables."
+        )
+    return [(gradient, variable) for gradient, (_, variable) in zip(found, pairs, strict=True)]
+
+
+def _apply(recipe: Recipe, pairs: Gradients, rate: tf.Tensor) -> tf.Operation:
+    hparams = recipe.hparams
+    optimizer = optimizer_factory(hparams)(rate, hparams)
+    gradients, variables = (list(column) for column in zip(*pairs, strict=True))
+    if hparams.clip_grad_norm:
+        gradients, _ = tf.clip_by_global_norm(gradients, hparams.clip_grad_norm)
+    decays = []
+    for index, variable in enumerate(variables):
+        if hparams.weight_decay and variable.shape.rank > 1:  # Not biases or scales.
+            pull = hparams.weight_decay * variable
+            if getattr(optimizer, "decoupled_weight_decay", False):
+                decays.append(variable.assign_sub(rate * pull, read_value=False))
+            else:
+                gradients[index] = tf.convert_to_tensor(gradients[index]) + pull
+    with tf.control_dependencies(decays):
+        return optimizer.apply_gradients(list(zip(gradients, variables, strict=True)))
+
+
+def _loop(recipe: Recipe, stream: Stream, variables: Replay, shape: Any, steps: Any) -> tf.Tensor:
+    def one_more(done: tf.Tensor, so_far: tf.Tensor) -> Any:
+        with tf.control_dependencies([so_far]):
+            report, _ = _step(recipe, stream.next(), variables)
+        return done + 1, report + so_far * (tf.cast(tf.range(shape[0]) >= FIRST_SUM, tf.float64))
+
+    def goes_on(done: tf.Tensor, so_far: tf.Tensor) -> tf.Tensor:
+        return (done < steps) & tf.math.is_finite(_loss_in(so_far)[0])
+
+    start = (0, tf.zeros(shape, tf.float64))
+    return tf.while_loop(
+        traced_as_is(goes_on), traced_as_is(one_more), start, parallel_iterations=1
+    )[1]
+
+
+def _loss_in(report: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    return report[FIRST_MEAN], report[FIRST_MEAN + 1]

@@ -1,0 +1,147 @@
+"""The EstimatorSpecs of a plain model_fn, which owns its optimizer."""
+
+import collections
+import contextlib
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any
+from unittest import mock
+
+import tensorflow as tf
+
+from t2x import estimator
+from t2x.data.stream import Batch
+from t2x.errors import UsageError
+from t2x.modeling.averaging import update_averages
+from t2x.modeling.model import Mean
+from t2x.modeling.recipe import Outlets, Recipe, pack_report
+from t2x.modeling.replicas import Gradients, GradientSum, frozen
+
+_ARGUMENTS = ("features", "labels", "mode", "params", "config", "description")
+
+
+def call(recipe: Recipe, features: Any, labels: Any, mode: str, config: Any) -> Any:
+    """Calls the model_fn with the arguments that it names."""
+    values = (features, labels, mode, recipe.hparams, config, recipe.problem.describe())
+    offered, wanted = dict(zip(_ARGUMENTS, values, strict=True)), {}
+    for name, parameter in inspect.signature(recipe.model).parameters.items():
+        if name in offered:
+            wanted[name] = offered[name]
+        elif (
+            parameter.default is parameter.empty
+            and parameter.kind == parameter.POSITIONAL_OR_KEYWORD
+        ):
+            raise UsageError(
+                f"The model takes an argument {name!r}. A model_fn takes some of"
+                f" {', '.join(_ARGUMENTS)}; a class must derive from t2x.Model."
+            )
+    spec = recipe.model(**wanted)
+    if not isinstance(spec, estimator.EstimatorSpec):
+        raise UsageError(
+            f"In mode {mode!r} the model_fn returned {spec!r}. Return an EstimatorSpec."
+        )
+    return spec
+
+
+def train_spec(recipe: Recipe, batch: Batch, config: Any) -> Any:
+    """Calls the model_fn once for each replica. The last one's optimizer applies the joint gradient."""
+    replicas, outlets = recipe.replicas, Outlets.of_graph()
+    sums: dict[int, GradientSum] = collections.defaultdict(lambda: GradientSum(replicas))
+    needs_gradients = replicas.total > 1 or bool(recipe.hparams.frozen_variables)
+    loss: Any = Mean(0.0, 0.0)
+    computed: list[Any] = []
+    last_turn: list[Any] = []
+    for index, share in enumerate(replicas.shares(batch.features, batch.labels)):
+        last = index == replicas.local - 1
+        if index % len(replicas.devices) == 0:
+            last_turn = list(computed)
+        weight = recipe.weight(share.features, share.labels) * share.present
+        meeting = _Meeting(recipe, sums, weight, computed, last)
+        with (
+            tf.device(share.device),
+            tf.control_dependencies(last_turn),
+            recipe.building(keep_collections=last),
+            _intercepting(meeting) if needs_gradients else contextlib.nullcontext(),
+        ):
+            spec = call(recipe, share.features, share.labels, "train", config)
+        if needs_gradients and not sums:
+            raise UsageError(
+                "--sync, --worker_gpu, gradient accumulation and frozen variables need the model's"
+                " gradients, but its train_op uses no tf.compat.v1.train or tf.keras optimizer."
+                " Use one, or write the model as a t2x.Model."
+            )
+        loss = Mean(loss.total + tf.cast(spec.loss, tf.float32) * weight, loss.weight + weight)
+        computed.append(loss.total)
+
+    global_step, done = tf.compat.v1.train.get_global_step(), spec.train_op
+    if recipe.hparams.ema_decay:
+        with tf.control_dependencies([done]):
+            done = update_averages(recipe.hparams.ema_decay, global_step.read_value() - 1)
+    with tf.control_dependencies([done]):
+        step = global_step.read_value()
+    sizes = recipe.sizes(batch.features, batch.labels)
+    own_tokens = None if sizes[1] is None else loss.weight
+    outlets.report = pack_report(step, batch.position, sizes, own_tokens, {"loss": loss})
+    outlets.metric_names = ["loss"]
+    return spec._replace(train_op=outlets.report.op)
+
+
+def eval_spec(recipe: Recipe, features: Any, labels: Any, config: Any) -> Any:
+    """The model_fn's own spec; its loss counts by the batch's tokens or examples."""
+    spec, weight = call(recipe, features, labels, "eval", config), recipe.weight(features, labels)
+    Outlets.of_graph().loss = Mean(tf.cast(spec.loss, tf.float32) * weight, weight)
+    return spec
+
+
+class _Meeting:
+    """Takes one replica's gradients at each of its optimizers, in the order they are used."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        sums: dict[int, GradientSum],
+        weight: Any,
+        computed: list[Any],
+        last: bool,
+    ) -> None:
+        self._recipe, self._sums, self._weight = recipe, sums, weight
+        self._computed, self._last, self._calls = computed, last, 0
+
+    def __call__(self, gradients: Gradients, apply: Callable[[Gradients], Any]) -> Any:
+        held = frozen(self._recipe.hparams.frozen_variables)
+        total = self._sums[self._calls]
+        self._calls += 1
+        moving = [pair for pair in gradients if pair[1].ref() not in held]
+        self._computed += [t for t in total.add(moving, self._weight) if t is not None]
+        if not self._last:
+            return tf.no_op()
+        with tf.control_dependencies(self._computed), Outlets.of_graph().replay.aside():
+            return apply(total.mean())
+
+
+@contextlib.contextmanager
+def _intercepting(meeting: _Meeting) -> Iterator[None]:
+    inside = False
+
+    def patch(owner: type) -> Any:
+        original = owner.apply_gradients  # type: ignore[attr-defined]
+
+        def apply_gradients(self: Any, grads_and_vars: Any, *args: Any, **kwargs: Any) -> Any:
+            nonlocal inside
+            if inside:  # One optimizer may wrap another.
+                return original(self, grads_and_vars, *args, **kwargs)
+            inside = True
+            try:
+                return meeting(
+                    list(grads_and_vars), lambda met: original(self, met, *args, **kwargs)
+                )
+            finally:
+                inside = False
+
+        return mock.patch.object(owner, "apply_gradients", apply_gradients)
+
+    keras = tf.keras.optimizers
+    with contextlib.ExitStack() as stack:
+        for owner in (tf.compat.v1.train.Optimizer, keras.legacy.Optimizer, keras.Optimizer):
+            stack.enter_context(patch(owner))
+        yield

@@ -1,0 +1,65 @@
+"""Builds the same model twice in one graph, on one set of variables, however it makes them."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from t2x.errors import UsageError
+from t2x.estimator.internals import fresh_variable_names
+
+_Keys = tf.compat.v1.GraphKeys
+_OF_ONE_BUILD = (_Keys.LOSSES, _Keys.REGULARIZATION_LOSSES, _Keys.UPDATE_OPS, _Keys.SUMMARIES)
+
+
+def is_local(variable_arguments: dict[str, Any]) -> bool:
+    """Whether a variable creator has been asked for a variable of this worker's own."""
+    return _Keys.LOCAL_VARIABLES in (variable_arguments.get("collections") or ())
+
+
+class Replay:
+    """The first build makes the variables; later ones are handed them in the same order."""
+
+    def __init__(self) -> None:
+        self._variables: list[tf.Variable] = []
+        self._builds = 0
+        self._aside = False
+
+    @contextlib.contextmanager
+    def build(self, keep_collections: bool = True) -> Iterator[None]:
+        """One build. It sees no losses, updates or summaries of another, and may leave its own."""
+        earlier = iter(list(self._variables))
+        first, self._builds = not self._builds, self._builds + 1
+
+        def create(make: Callable[..., tf.Variable], **arguments: Any) -> tf.Variable:
+            if self._aside or is_local(arguments):
+                return make(**arguments)
+            if first:
+                self._variables.append(make(**arguments))
+                return self._variables[-1]
+            known = next(earlier, None)
+            if known is None or not known.shape.is_compatible_with(arguments.get("shape")):
+                raise UsageError(
+                    f"The model made a new variable, {arguments.get('name')}, when built a second"
+                    " time. It must make the same variables in the same order in each build."
+                )
+            return known
+
+        collections = [tf.compat.v1.get_collection_ref(key) for key in _OF_ONE_BUILD]
+        held = [list(collection) for collection in collections]
+        for collection in collections:
+            collection.clear()
+        with fresh_variable_names(), tf.variable_creator_scope(create):
+            yield
+        for collection, before in zip(collections, held, strict=True):
+            collection[:] = before + (collection if keep_collections else [])
+
+    @contextlib.contextmanager
+    def aside(self) -> Iterator[None]:
+        """Makes variables that only this build has, such as an optimizer's."""
+        self._aside = True
+        try:
+            yield
+        finally:
+            self._aside = False

@@ -1,0 +1,142 @@
+"""Greedy, sampled and beam search. A sentence leaves the batch as soon as it is settled."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from t2x.data.vocabulary import EOS, PAD
+from t2x.hparams import Values
+
+_NEVER = -1e9
+
+# (last ids [rows], position, state, memory) -> (logits [rows, vocabulary], state).
+# The state has a row for each beam, and the memory one for each sentence.
+Step = Callable[[tf.Tensor, tf.Tensor, Any, Any], tuple[tf.Tensor, Any]]
+
+
+class _Beams(NamedTuple):
+    ids: tf.Tensor  # [sentences, beams, length]
+    scores: tf.Tensor  # [sentences, beams]
+
+
+class _Open(NamedTuple):
+    """The sentences still being searched."""
+
+    index: tf.Tensor
+    alive: _Beams
+    ended: _Beams
+    memory: Any
+
+
+def search(
+    step: Step,
+    state: Any,
+    memory: Any,
+    limits: tf.Tensor,
+    settings: Values,
+    seed: tf.Tensor,
+    prefixes: tf.Tensor | None = None,
+) -> dict[str, tf.Tensor]:
+    """Decodes a batch. Each output starts with its padded prefix, and has at most its limit of ids.
+
+    Returns `outputs` and `scores`, and with `return_beams` also `beams` and `beam_scores`. A score
+    is the log-probability divided by `((5 + length) / 6) ** alpha`.
+    """
+    width = 1 if settings.sampling_temp else settings.beam_size
+    batch, longest = tf.size(limits), tf.reduce_max(limits) + 1
+    forced = tf.zeros([batch, 0], tf.int32) if prefixes is None else prefixes
+    forced = tf.pad(forced, [[0, 0], [0, tf.maximum(longest - tf.shape(forced)[1], 0)]])
+
+    def penalty(length: tf.Tensor) -> tf.Tensor:
+        return ((5 + tf.cast(length, tf.float32)) / 6) ** settings.alpha
+
+    def advance(position: tf.Tensor, now: _Open, state: Any, results: _Beams) -> Any:
+        last = tf.reshape(now.alive.ids[:, :, tf.maximum(position - 1, 0)], [-1])
+        logits, state = step(last, position, state, now.memory)
+        limit = tf.gather(limits, now.index)
+        must = tf.where(position >= limit, EOS, tf.gather(forced[:, position], now.index))
+        key = seed + tf.stack([0, tf.cast(position, tf.int64) * 2**32])
+        tokens, gains = _candidates(logits, tf.repeat(must, width), width, settings, key)
+
+        count, each = tf.size(now.index), tf.shape(tokens)[1]
+        totals = tf.reshape(tf.reshape(now.alive.scores, [-1, 1]) + gains, [count, -1])
+        # Twice the width, so that a full beam lives on however many of them end here.
+        totals, picks = tf.math.top_k(totals, 2 * width if width > 1 else 1)
+        tokens, parents = _pick(tf.reshape(tokens, [count, -1]), picks), picks // each
+        ids = _pick(now.alive.ids, parents) + tokens[..., None] * tf.one_hot(
+            position, longest, 1, 0
+        )
+        ends = tf.equal(tokens, EOS) & (totals > _NEVER / 2)
+        scores, kept = tf.math.top_k(tf.where(ends, _NEVER, totals), width)
+        alive, parents = _Beams(_pick(ids, kept), scores), _pick(parents, kept)
+        finals = tf.where(ends, totals / penalty(position + 1), _NEVER)
+        scores, kept = tf.math.top_k(tf.concat([now.ended.scores, finals], 1), width)
+        ended = _Beams(_pick(tf.concat([now.ended.ids, ids], 1), kept), scores)
+
+        to_beat = ended.scores[:, -1 if settings.return_beams else 0]
+        hope = alive.scores[:, 0]
+        goes_on = (hope / penalty(limit + 1) > to_beat) & (hope > _NEVER / 2) & (position < limit)
+        places = now.index[:, None]
+        results = _Beams(*map(tf.tensor_scatter_nd_update, results, [places] * 2, ended))
+        staying = tf.cast(tf.where(goes_on)[:, 0], tf.int32)
+        rows = tf.reshape(tf.gather(parents, staying) + staying[:, None] * width, [-1])
+        now = _gather(_Open(now.index, alive, ended, now.memory), staying)
+        return position + 1, now, _gather(state, rows), results
+
+    blank = _Beams(tf.zeros([batch, width, longest], tf.int32), tf.fill([batch, width], _NEVER))
+    one_beam = _Beams(blank.ids, tf.one_hot(tf.zeros([batch], tf.int32), width, 0.0, _NEVER))
+    start = (
+        tf.constant(0),
+        _Open(tf.range(batch), one_beam, blank, memory),
+        _gather(state, tf.repeat(tf.range(batch), width)),
+        blank,
+    )
+    *_, results = tf.while_loop(
+        lambda position, now, *_: tf.size(now.index) > 0,
+        advance,
+        start,
+        shape_invariants=tf.nest.map_structure(_any_size, start),
+        parallel_iterations=1,
+    )
+    found = {"outputs": results.ids[:, 0], "scores": results.scores[:, 0]}
+    if settings.return_beams:
+        found.update(beams=results.ids, beam_scores=results.scores)
+    return found
+
+
+def _candidates(
+    logits: tf.Tensor, must: tf.Tensor, width: int, settings: Values, seed: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Each row's few possible next ids and their log-probabilities; `must` forces one if not 0."""
+    size = tf.shape(logits)[1]
+    if settings.sampling_temp:
+        tokens = _sample(logits, settings, seed)
+    else:
+        tokens = tf.math.top_k(logits, tf.minimum(2 * width + 1, size)).indices
+    is_forced = tf.not_equal(must, 0)[:, None]
+    only = must[:, None] * tf.one_hot(0, tf.shape(tokens)[1], 1, 0)
+    tokens = tf.where(is_forced, only, tokens)
+    gains = _pick(tf.nn.log_softmax(logits), tokens)
+    gains = tf.where(is_forced & tf.not_equal(tokens, EOS), 0.0, gains)  # A prefix is given.
+    return tokens, tf.where(tf.equal(tokens, PAD), _NEVER, gains)
+
+
+def _sample(logits: tf.Tensor, settings: Values, seed: tf.Tensor) -> tf.Tensor:
+    logits = logits[:, PAD + 1 :] / settings.sampling_temp
+    if settings.sampling_keep_top_k:
+        keep = tf.minimum(settings.sampling_keep_top_k, tf.shape(logits)[1])
+        logits = tf.where(logits < tf.math.top_k(logits, keep).values[:, -1:], _NEVER, logits)
+    return tf.random.stateless_categorical(logits, 1, seed, tf.int32) + PAD + 1
+
+
+def _pick(values: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
+    return tf.gather(values, indices, axis=1, batch_dims=1)
+
+
+def _gather(structure: Any, rows: tf.Tensor) -> Any:
+    return tf.nest.map_structure(lambda tensor: tf.gather(tensor, rows), structure)
+
+
+def _any_size(tensor: tf.Tensor) -> tf.TensorShape:
+    return tf.TensorShape([None] * tensor.shape.rank)
