@@ -1,0 +1,85 @@
+"""t2x-decoder: decodes a file, standard input or a data split, or answers at a prompt."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from t2x import process
+from t2x.cli.exits import command
+from t2x.cli.flags import Command
+from t2x.console import log
+from t2x.errors import UsageError
+from t2x.options import DataOptions, DecodeOptions, DeviceOptions, Options, option
+from t2x.run_dir.directory import RunDir
+
+
+@dataclass(frozen=True)
+class DecoderFlags(Options):
+    """Prompt"""
+
+    decode_interactive: bool = option(False, "Answer line by line. The default on a terminal.")
+
+
+COMMAND = Command(
+    "t2x-decoder",
+    "Decodes with a trained run: standard input, unless a file or a split is named.",
+    [DataOptions, DecodeOptions, DeviceOptions, DecoderFlags],
+    shared=("output_dir", "usr_dir", "model", "hparams_set", "hparams", "problem"),
+)
+
+
+@command
+def main(argv: Sequence[str]) -> None:
+    given, _ = COMMAND.parse(argv)
+    if "output_dir" not in given:
+        raise UsageError("Give --output_dir, the folder that t2x-trainer wrote to.")
+    run = RunDir(given["output_dir"])
+    run.required_record()
+    from t2x.cli.settings import load_hparams, load_settings
+
+    settings = load_settings(given)
+    from t2x.inference.decoder import Decoder
+    from t2x.inference.outputs import decode_file, decode_split
+    from t2x.inference.saved import recipe_for
+    from t2x.inference.sessions import LocalRunConfig
+    from t2x.run_dir.checkpoints import find_checkpoint
+
+    process.keep_freed_memory()
+    options = settings.decode
+    checkpoint = find_checkpoint(run.path, options.checkpoint_path)
+    recipe = recipe_for(run, settings, load_hparams(settings.run))
+    if options.decode_split:
+        recipe.problem.prepare(recipe.problem.assets)
+    decoder = Decoder(recipe, LocalRunConfig(str(run.path), settings.devices))
+    decoder.kept.restore(checkpoint)
+    interactive = given.get("decode_interactive", sys.stdin.isatty())
+    if options.decode_split:
+        decode_split(decoder, options.decode_split, options, to_stdout=True)
+    elif interactive and not (options.decode_from_file or options.decode_to_file):
+        _prompt(decoder)
+    else:
+        decode_file(decoder, options, options.decode_to_file)
+
+
+def _prompt(decoder: Any) -> None:
+    from t2x.inference.outputs import as_line
+
+    log.info("Type an input and press Enter. Ctrl-D ends.")
+    while True:
+        try:
+            line = input("> " if sys.stdin.isatty() else "")
+            raw = decoder.recipe.problem.parse_input(line, Path("-"), 1)
+            print(
+                as_line(next(decoder.decode_inputs([raw])), decoder.recipe.decode_hparams),
+                flush=True,
+            )
+        except UsageError as error:
+            log.warning(str(error))
+        except EOFError:
+            return
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

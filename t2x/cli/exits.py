@@ -1,0 +1,33 @@
+"""How a command ends: 0 done, 2 the user's mistake, 1 a failure at run time."""
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Sequence
+
+from t2x.cli.flags import HelpShown
+from t2x.errors import Interrupted, RunError, UsageError
+
+
+def command(run: Callable[[Sequence[str]], int | None]) -> Callable[..., int]:
+    """Makes a `main(argv=None)` that returns the exit status. Errors in users' code pass through."""
+
+    @functools.wraps(run)
+    def main(argv: Sequence[str] | None = None) -> int:
+        try:
+            return run(sys.argv[1:] if argv is None else argv) or 0
+        except HelpShown:
+            return 0
+        except Interrupted as stop:
+            return int(stop.code or 0)
+        except KeyboardInterrupt:
+            return 130
+        except BrokenPipeError:  # As under `| head`.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
+        except (UsageError, RunError) as error:
+            # gin appends the call stack of configurables to any error that passes through it.
+            print(f"Error: {str(error).partition(chr(10) + '  In call to')[0]}", file=sys.stderr)
+            return 2 if isinstance(error, UsageError) else 1
+
+    return main

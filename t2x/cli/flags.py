@@ -1,0 +1,115 @@
+"""Flags, made from the fields of options classes. Nothing here imports TensorFlow."""
+
+import dataclasses
+import shutil
+import textwrap
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from absl import flags
+
+from t2x.errors import UsageError, unknown
+from t2x.options import GROUPS, Options, option, scalar_type
+from t2x.overrides import conform, literal
+
+_ALIASES = {"t2t_usr_dir": "usr_dir"}
+_REPEATABLE = ("gin_file", "gin_param", "eval_set", "hparams", "problem_options", "decode_hparams")
+
+
+@dataclass(frozen=True)
+class GinFlags(Options):
+    """Configuration"""
+
+    gin_file: Sequence[str] = option((), "A gin file, or a built-in recipe's name. Repeatable.")
+    gin_param: Sequence[str] = option((), "One gin binding. Repeatable.")
+    registry_help: bool = option(False, "List everything that is registered.")
+
+
+class HelpShown(Exception):
+    """The user asked only for the help."""
+
+
+@dataclass(frozen=True)
+class Command:
+    """A command's flags: its own classes' fields, and the `shared` options of a run (None: all)."""
+
+    name: str
+    summary: str
+    own: Sequence[type] = ()
+    shared: Collection[str] | None = ()
+    arguments: str = ""
+
+    def parse(self, argv: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
+        """The flags that were given, by name and typed, and the other arguments."""
+        fields, values = self._fields(), flags.FlagValues()
+        for name, (owner, _) in fields.items():
+            if scalar_type(owner, name) is bool:
+                flags.DEFINE_boolean(name, None, "", values)
+            else:
+                flags.DEFINE_multi_string(name, None, "", values)
+        for alias, name in _ALIASES.items():
+            if name in fields:
+                flags.DEFINE_alias(alias, name, values)
+        before_rest = list(argv[: argv.index("--")] if "--" in argv else argv)
+        if {"-h", "-help", "--help", "--helpfull", "--helpshort"} & set(before_rest):
+            print(self.help())
+            raise HelpShown
+        try:
+            rest = values([self.name, *argv])[1:]
+        except flags.UnrecognizedFlagError as error:
+            raise self._unknown(error.flagname, fields) from None
+        except flags.Error as error:
+            raise UsageError(f"{error}. See {self.name} --help.") from None
+        if rest and not self.arguments:
+            raise UsageError(f"Unexpected argument {rest[0]!r}. Write flags as --name=value.")
+        given = {name: values[name].value for name in fields if values[name].value is not None}
+        return {name: _typed(fields[name][0], name, value) for name, value in given.items()}, rest
+
+    def help(self) -> str:
+        """The text of --help."""
+        width = min(shutil.get_terminal_size().columns, 110)
+        lines, last = (
+            [f"usage: {self.name} [--flag=value ...] {self.arguments}", "", self.summary],
+            None,
+        )
+        for name, (owner, field) in self._fields().items():
+            if owner is not last:
+                lines += ["", f"{owner.__doc__}:"]
+            last, default = owner, f" Default: {field.default}." if field.default else ""
+            lines += textwrap.wrap(
+                field.metadata["help"] + default,
+                max(width, 60),
+                initial_indent=f"  --{name:<27} ",
+                subsequent_indent=" " * 32,
+                break_on_hyphens=False,
+            )
+        return "\n".join(lines)
+
+    def _fields(self) -> dict[str, tuple[type, dataclasses.Field[Any]]]:
+        return {
+            field.name: (owner, field)
+            for owner in (*GROUPS.values(), *self.own)
+            for field in dataclasses.fields(owner)
+            if field.metadata.get("flag", True)
+            and (owner in self.own or self.shared is None or field.name in self.shared)
+        }
+
+    def _unknown(self, name: str, fields: Collection[str]) -> UsageError:
+        error = unknown("flag", f"--{name}", (f"--{known}" for known in fields))
+        return UsageError(f"{str(error).partition(' Known:')[0]} See {self.name} --help.")
+
+
+def own_options(owner: Any, given: Mapping[str, Any]) -> Any:
+    """An instance of a command's own class, from the flags that belong to it."""
+    return owner(**{f.name: given[f.name] for f in dataclasses.fields(owner) if f.name in given})
+
+
+def _typed(owner: type, name: str, value: Any) -> Any:
+    kind = scalar_type(owner, name)
+    if kind is bool or name in _REPEATABLE:
+        return value
+    typed = (
+        conform(literal(value[-1]), kind(), f"flag --{name}") if kind in (int, float) else value[-1]
+    )
+    return getattr(owner(**{name: typed}), name) if kind in (int, float) else typed

@@ -1,0 +1,48 @@
+"""t2x-trainer: runs a schedule."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from t2x import registry
+from t2x.cli.exits import command
+from t2x.cli.flags import Command, GinFlags
+from t2x.cli.settings import load_hparams, load_settings, show_registry
+from t2x.console import log
+
+COMMAND = Command(
+    "t2x-trainer",
+    "Trains, evaluates and decodes a registered model. To start:\n"
+    "  t2x-trainer --model=transformer --hparams_set=transformer_tiny",
+    [GinFlags],
+    shared=None,
+)
+
+
+@command
+def main(argv: Sequence[str]) -> None:
+    given, _ = COMMAND.parse(argv)
+    settings = load_settings(given)
+    if given.get("registry_help"):
+        return show_registry()
+    from t2x.experiment.create import experiment_from
+    from t2x.experiment.run_config import create_run_config
+
+    names = settings.run
+    registry.SCHEDULES[names.schedule]
+    hparams = None if names.schedule == "run_std_server" else load_hparams(names)
+    config = create_run_config(
+        names.output_dir, names.random_seed, settings.devices, settings.cluster
+    )
+    experiment_from(settings, config, hparams).run()
+    if config.is_chief and names.schedule.startswith(("train", "continuous_train")):
+        _say_what_next(Path(config.model_dir))
+
+
+def _say_what_next(run: Path) -> None:
+    shown = shlex.quote(str(run.relative_to(Path.cwd()) if run.is_relative_to(Path.cwd()) else run))
+    log.info(f"Next:\n  t2x-decoder --output_dir={shown}\n  tensorboard --logdir={shown}")
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Roles, the server, supervision and the local launcher."""

@@ -1,0 +1,60 @@
+"""Where variables live in a cluster with parameter servers."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from t2x.cluster.roles import Role
+from t2x.estimator.internals import contiguous_lookups
+from t2x.modeling.replay import is_local
+
+PARTITION_BYTES = 1 << 20
+_LOADS = ("t2x.ps_loads",)
+
+
+def device_function(role: Role) -> Callable[[tf.Operation], str]:
+    """Puts each variable on the ps that holds the fewest bytes so far, and ops on this worker."""
+
+    def emptiest(op: tf.Operation) -> int:
+        loads = op.graph.get_collection_ref(_LOADS)
+        loads += [0] * (len(role.of_job("ps")) - len(loads))
+        task = loads.index(min(loads))
+        if "shape" in op.node_def.attr:
+            size = tf.TensorShape(op.get_attr("shape")).num_elements() or 0
+            loads[task] += size * op.get_attr("dtype").size
+        return task
+
+    setter = tf.compat.v1.train.replica_device_setter(
+        cluster=tf.train.ClusterSpec(role.addresses()),
+        worker_device=role.me.device,
+        ps_strategy=emptiest,
+    )
+    return lambda op: setter(op)  # Estimator insists on a plain function of `op`.
+
+
+@contextlib.contextmanager
+def placing(role: Role) -> Iterator[None]:
+    """Keeps local variables on this worker, and splits large embeddings by rows over the ps tasks."""
+    servers, tables = len(role.of_job("ps")), list[Any]()
+
+    def keep_local(make: Callable[..., Any], **arguments: Any) -> Any:
+        with tf.device(role.me.device) if is_local(arguments) else contextlib.nullcontext():
+            return make(**arguments)
+
+    def partition(getter: Callable[..., Any], name: str, **arguments: Any) -> Any:
+        shape = tf.TensorShape(arguments.get("shape"))
+        large = shape.rank == 2 and 4 * math.prod(shape) >= PARTITION_BYTES
+        if servers < 2 or not large or "embedding" not in name or arguments.get("partitioner"):
+            return getter(name, **arguments)
+        arguments["partitioner"] = tf.compat.v1.fixed_size_partitioner(min(servers, shape[0]))
+        tables.append(getter(name, **arguments))
+        return tables[-1]
+
+    scope = tf.compat.v1.variable_scope(
+        tf.compat.v1.get_variable_scope(), custom_getter=partition, auxiliary_name_scope=False
+    )
+    with scope, tf.variable_creator_scope(keep_local), contiguous_lookups(tables):
+        yield

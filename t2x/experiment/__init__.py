@@ -1,0 +1,1 @@
+"""Builds an experiment and runs its schedules."""

@@ -1,0 +1,153 @@
+"""Scores and decodes checkpoints, records the results and keeps the best."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from t2x import disk
+from t2x.console import figures, log
+from t2x.data.problem import Problem
+from t2x.errors import UsageError
+from t2x.experiment.workload import Workload
+from t2x.inference.decoder import Decoder, can_predict, scored_by_decoding
+from t2x.inference.outputs import decode_file, decode_split
+from t2x.inference.scorer import Scorer
+from t2x.options import EvalSet
+from t2x.run_dir.best import best_score, note_best
+from t2x.run_dir.checkpoints import Checkpoint, Checkpoints
+from t2x.run_dir.qualitative import PredictionWriter
+from t2x.run_dir.recorder import Recorder
+
+TRAINING_DATA = EvalSet("eval_train", "train")
+
+
+class Evaluation:
+    """Builds each graph when first needed, and keeps it."""
+
+    def __init__(self, workload: Workload) -> None:
+        self._workload, self._options = workload, workload.settings.evaluation
+        self.sets = list(
+            {each.name: each for each in (EvalSet("eval"), *self._options.eval_set)}.values()
+        )
+        self.predictions = PredictionWriter()
+        self._problems = {each: workload.problem.for_set(each) for each in self.sets}
+        self._scorers: dict[tuple[EvalSet, ...], Scorer] = {}
+        self._decoder: Decoder | None = None
+
+    def evaluate(
+        self,
+        checkpoint: Checkpoint,
+        recorder: Recorder,
+        sets: Sequence[EvalSet] = (),
+        steps: int = 0,
+    ) -> dict[str, Any]:
+        """Scores `sets`, or all the run's, and returns the metrics of the first.
+
+        A trial of only `steps` batches has no say in best/.
+        """
+        sets, step, limit = (
+            tuple(sets or self.sets),
+            checkpoint.step,
+            steps or self._options.eval_steps,
+        )
+        scorer = self.scorer(sets)
+        scorer.kept.restore(checkpoint)
+        decodes = scored_by_decoding(self._workload.problem) and self._predicts
+        if decodes or any(each.qualitative for each in sets):
+            self.decoder.kept.restore(checkpoint)
+        results = {}
+        for each in sets:
+            values = results[each.name] = scorer.score(each, limit, self._options.hooks)
+            if decodes or each.qualitative:
+                records = self.decoder.decode_set(each, self._problem(each), limit)
+                values.update(self._problem(each).score(records))
+            if each.qualitative:
+                folder = self._workload.run.path / "qualitative" / each.name
+                self.predictions.write(folder, step, records, recorder.events(each.name))
+            log.info(f"{each.name} at step {step}: {figures(values)}")
+        # best/ before the records: a crash in between then only repeats this evaluation.
+        if self._workload.goal.set_name in results and not steps:
+            self._keep_if_best(checkpoint, results)
+        for name, values in results.items():
+            recorder.record(step, name, values)
+        return {**results[sets[0].name], "global_step": step}
+
+    def decode_split(
+        self, checkpoint: Checkpoint, recorder: Recorder, split: str
+    ) -> dict[str, Any]:
+        """Writes a split's predictions under decode/, and returns the problem's scores."""
+        step, name = checkpoint.step, f"decode_{split}"
+        self.decoder.kept.restore(checkpoint)
+        records, scores = decode_split(self.decoder, split, self._workload.settings.decode)
+        folder = self._workload.run.path / "decode" / split
+        self.predictions.write(folder, step, records, recorder.events(name))
+        log.info(f"Decoded {len(records):,} examples to {folder}/step-{step}.jsonl")
+        if scores:
+            recorder.record(step, name, scores)
+        return scores
+
+    def decode_file(self, checkpoint: Checkpoint, recorder: Recorder) -> dict[str, Any]:
+        """Decodes --decode_from_file, and returns the scores against --decode_reference."""
+        options = self._workload.settings.decode
+        target = self._workload.run.path / "decode" / "file" / f"step-{checkpoint.step}.txt"
+        self.decoder.kept.restore(checkpoint)
+        if scores := decode_file(self.decoder, options, options.decode_to_file or str(target)):
+            recorder.record(checkpoint.step, "decode_file", scores)
+        return scores
+
+    def scorer(self, sets: tuple[EvalSet, ...]) -> Scorer:
+        """The evaluation graph over `sets`."""
+        if sets not in self._scorers:
+            problems = {each: self._problem(each) for each in sets}
+            self._scorers[sets] = Scorer(self._workload.recipe, problems, self._workload.config)
+        return self._scorers[sets]
+
+    @property
+    def decoder(self) -> Decoder:
+        """The prediction graph."""
+        self._decoder = self._decoder or Decoder(self._workload.recipe, self._workload.config)
+        return self._decoder
+
+    def close(self) -> None:
+        """Frees the sessions."""
+        for each in [*self._scorers.values(), *filter(None, [self._decoder])]:
+            each.kept.close()  # type: ignore[attr-defined]
+        self._scorers, self._decoder = {}, None
+
+    @functools.cached_property
+    def _predicts(self) -> bool:
+        recipe = self._workload.recipe
+        if recipe.is_model_class:
+            return can_predict(recipe.model)
+        try:
+            return bool(self.decoder)
+        except Exception as error:  # A model_fn written only to train fails in any way it likes.
+            log.warning(
+                f"No scores from decoding: the model_fn fails in PREDICT mode with {error!r}"
+            )
+            return False
+
+    def _problem(self, wanted: EvalSet) -> Problem:
+        if wanted not in self._problems:
+            self._problems[wanted] = self._workload.problem.for_set(wanted)
+        return self._problems[wanted]
+
+    def _keep_if_best(self, checkpoint: Checkpoint, results: dict[str, Any]) -> None:
+        run, goal = self._workload.run, self._workload.goal
+        score = goal.score(results[goal.set_name])
+        # A checkpoint from elsewhere, or the best itself, is only being looked at.
+        ours = run.path in (checkpoint.prefix.parent, checkpoint.prefix.parent.parent)
+        if not ours or checkpoint.prefix.parent == run.best:
+            return
+        with disk.locked(run.task_file("best", "lock"), wait=True):
+            if goal.beats(score, best_score(run.best, goal)):
+                Checkpoints(run.best).add(checkpoint.copy_to, keep=1)
+                note_best(run.best, checkpoint.step, goal, results)
+
+
+def needs_file(path: str | None) -> Path:
+    """Refuses a schedule that decodes a file, before any training, if there is none to read."""
+    if not path or not Path(path).exists():
+        raise UsageError(f"Cannot read {path or 'the inputs'}. Give a file as --decode_from_file.")
+    return Path(path)

@@ -1,0 +1,104 @@
+"""Which hooks a trainer runs, and in what order."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from t2x.cluster.all_reduce import AllReduce
+from t2x.estimator.internals import debugger_hook
+from t2x.experiment.workload import Workload
+from t2x.hooks import teamwork
+from t2x.hooks.evaluating import EarlyStopHook, EvaluateHook
+from t2x.hooks.live_scoring import LiveScoreHook
+from t2x.hooks.logging import BarHook, LogHook
+from t2x.hooks.opening import RewindHook, StartingPointHook
+from t2x.hooks.overview import OverviewHook
+from t2x.hooks.profile import ProfileHook
+from t2x.hooks.progress import Progress, StepHook, StopHook
+from t2x.hooks.saving import SaveHook
+from t2x.hooks.summaries import SummaryHook
+from t2x.run_dir.checkpoints import Checkpoint
+from t2x.run_dir.recorder import Recorder
+
+
+def training_hooks(
+    workload: Workload,
+    progress: Progress,
+    recorder: Recorder,
+    evaluate: Callable[[Checkpoint], None],
+    gate: threading.Event,
+) -> list[Any]:
+    """Progress is updated first, then come the jobs that read it, and last the decision to stop."""
+    config, options, recipe = workload.config, workload.settings.train, workload.recipe
+    role, scoring = config.role, workload.settings.evaluation
+    all_reduce = AllReduce(role) if role and config.is_sync else None
+    hooks: list[Any] = [OverviewHook(workload.facts(), options.verbose)]
+    if role:
+        hooks.append(teamwork.GateHook(gate))
+    if role and all_reduce:
+        hooks.append(teamwork.BroadcastHook(all_reduce, role))
+    batch_size, shared = (
+        recipe.hparams.batch_size * recipe.replicas.total,
+        workload.shard.num_shards > 1,
+    )
+    hooks.append(
+        StepHook(progress, workload.checkpoints, recipe.iterations_per_loop, batch_size, shared)
+    )
+    if config.is_chief:
+        hooks.append(
+            StartingPointHook(workload.checkpoints, recipe.hparams, options, workload.describe)
+        )
+    if role and not all_reduce:
+        cluster = config.cluster_options
+        hooks.append(
+            teamwork.LastCallHook(workload.run, role, cluster.peer_timeout_secs)
+            if role.is_chief
+            else teamwork.WorkerHook(workload.run, role, role.rank * cluster.worker_stagger_steps)
+        )
+    for_cluster = bool(role and role.is_chief)
+    hooks += [
+        RewindHook(
+            recorder,
+            [
+                "eval",
+                *(each.name for each in scoring.eval_set),
+                *["eval_train"] * bool(scoring.live_eval_steps),
+            ],
+        ),
+        LogHook(recorder, options.log_step_count_steps, options.log_secs, for_cluster),
+        BarHook(),
+        SummaryHook(recorder, options.save_summary_steps, options.save_summary_secs),
+    ]
+    if options.dbgprofile:
+        folder = workload.run.path / "profile" / ("" if config.is_chief or not role else role.name)
+        hooks.append(ProfileHook(folder, options.profile_steps, options.profile_secs))
+    if batches := scoring.live_eval_steps:
+        hooks.append(
+            LiveScoreHook(
+                recipe, config, workload.shard, recorder, workload.eval_frequency, batches
+            )
+        )
+    if config.is_chief:
+        hooks += _chief_hooks(workload, evaluate)
+    if options.tfdbg:
+        hooks.append(debugger_hook())
+    return [
+        *hooks,
+        *options.hooks,
+        teamwork.VoteHook(progress, all_reduce) if all_reduce else StopHook(progress),
+    ]
+
+
+def _chief_hooks(workload: Workload, evaluate: Callable[[Checkpoint], None]) -> list[Any]:
+    options, scoring, run = workload.settings.train, workload.settings.evaluation, workload.run.path
+    saver = SaveHook(
+        workload.checkpoints,
+        workload.hparams,
+        options.keep_checkpoint_max,
+        options.save_checkpoints_steps,
+        options.save_checkpoints_secs,
+    )
+    hooks = [EvaluateHook(saver, evaluate, run, scoring, workload.eval_frequency), saver]
+    if workload.config.role and scoring.eval_early_stopping_steps:
+        hooks.append(EarlyStopHook(run, scoring))
+    return hooks

@@ -1,0 +1,1 @@
+"""What happens between training steps, one job a file."""

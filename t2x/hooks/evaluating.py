@@ -1,0 +1,60 @@
+"""Evaluation during training, and early stopping."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from t2x.hooks.saving import SaveHook
+from t2x.hooks.trigger import PeriodicHook
+from t2x.options import EvalOptions
+from t2x.run_dir.best import Goal
+from t2x.run_dir.checkpoints import Checkpoint
+from t2x.run_dir.metrics import read_metrics
+
+
+def early_stop_reason(run: Path, options: EvalOptions) -> str:
+    """Why to stop, judged from the metrics files of all tasks; empty to go on."""
+    if not options.eval_early_stopping_steps:
+        return ""
+    goal = Goal.of(options)
+    idle = goal.steps_without_gain(read_metrics(run), options.eval_early_stopping_metric_delta)
+    if idle < options.eval_early_stopping_steps:
+        return ""
+    return f"{goal.set_name} {goal.metric} has not improved for {idle} steps"
+
+
+class EvaluateHook(PeriodicHook):
+    """Saves a checkpoint and has it scored, in a session apart from training's."""
+
+    def __init__(
+        self,
+        saver: SaveHook,
+        evaluate: Callable[[Checkpoint], None],
+        run: Path,
+        options: EvalOptions,
+        steps: int,
+    ) -> None:
+        super().__init__(steps, options.eval_secs, options.eval_time_share)
+        self._saver, self._evaluate, self._run, self._options = saver, evaluate, run, options
+
+    def fire(self, step: int, session: Any) -> None:
+        # The note lets a resumed run make up for an evaluation that a stop cut short.
+        checkpoint = self._saver.save(session, evaluate=True)
+        if not self._progress.signal:
+            self._evaluate(checkpoint)
+            self._progress.stop = self._progress.stop or early_stop_reason(self._run, self._options)
+
+    def end(self, session: Any) -> None:
+        if not self._progress.signal:  # An interruption must add no evaluation to the history.
+            super().end(session)
+
+
+class EarlyStopHook(PeriodicHook):
+    """Follows the scores of an evaluator that runs elsewhere."""
+
+    def __init__(self, run: Path, options: EvalOptions) -> None:
+        super().__init__(every_secs=0.5, max_time_share=0.02)
+        self._run, self._options = run, options
+
+    def fire(self, step: int, session: Any) -> None:
+        self._progress.stop = self._progress.stop or early_stop_reason(self._run, self._options)

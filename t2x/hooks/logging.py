@@ -1,0 +1,126 @@
+"""Training figures: to the metrics file and TensorBoard, and to a live bar or plain lines."""
+
+import datetime
+import sys
+from typing import Any
+
+from t2x import estimator
+from t2x.console import figures, log
+from t2x.hooks.progress import Progress
+from t2x.hooks.trigger import PeriodicHook
+from t2x.run_dir.recorder import Recorder
+
+_FIRST_CALLS = 3
+_BAR_SECONDS = 0.5
+_SHORT = {"steps_per_sec": "steps/s", "tokens_per_sec": "tokens/s", "learning_rate": "rate"}
+
+
+class _Meter:
+    """The figures since it was last read."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._restart()
+
+    def read(self, for_cluster: bool = False) -> dict[str, float]:
+        progress = self._progress
+        seconds = max(progress.clock() - self.time, 1e-9)
+        updates, _, tokens, own_tokens, *parts = (progress.sums - self._sums).tolist()
+        steps, self.left = progress.step - self._step, None
+        if progress.length.steps and steps > 0:
+            self.left = max(progress.length.steps - progress.step, 0) * seconds / steps
+        elif progress.length.examples and progress.examples > self._examples:
+            to_go = max(progress.length.examples - progress.examples, 0)
+            self.left = to_go * seconds / (progress.examples - self._examples)
+        self._restart()
+        values = {} if progress.epoch is None else {"epoch": progress.epoch}
+        pairs = zip(progress.metric_names, parts[::2], parts[1::2], strict=True)
+        values.update({name: total / weight for name, total, weight in pairs if weight})
+        values["steps_per_sec"] = updates / seconds
+        if tokens:
+            values["tokens_per_sec"] = own_tokens / seconds
+        if for_cluster:
+            values["cluster_steps_per_sec"] = steps / seconds
+        if for_cluster and tokens:
+            values["cluster_tokens_per_sec"] = tokens / updates * steps / seconds
+        return values
+
+    def line(self, values: dict[str, float]) -> str:
+        short = {_SHORT.get(name, name): value for name, value in values.items()}
+        left = f"  {datetime.timedelta(seconds=round(self.left))} left" if self.left else ""
+        return f"step {self._progress.step}  {figures(short)}{left}"
+
+    def _restart(self) -> None:
+        progress = self._progress
+        self.time, self._step, self._examples = progress.clock(), progress.step, progress.examples
+        self._sums = progress.sums.copy()
+
+
+class LogHook(PeriodicHook):
+    """Records the means since the last record. The first steps are recorded at once."""
+
+    def __init__(self, recorder: Recorder, steps: int, secs: float, for_cluster: bool) -> None:
+        super().__init__(steps, secs)
+        self._recorder, self._for_cluster = recorder, for_cluster
+
+    def after_create_session(self, session: Any, coord: Any) -> None:
+        super().after_create_session(session, coord)
+        self._meter, self._calls, self._updates = _Meter(self._progress), 0, 0.0
+        self._progress.triggers.append(self)
+
+    def steps_until(self, step: int) -> float:
+        """Keeps the first calls to one step each."""
+        return 1 if self._calls < _FIRST_CALLS else float("inf")
+
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        self._calls += 1
+        if self._calls <= _FIRST_CALLS or self._trigger.is_due(self._progress.step):
+            self._fire(run_context.session)
+
+    def fire(self, step: int, session: Any) -> None:
+        if self._progress.sums[0] == self._updates:
+            return  # Only other workers have moved the step.
+        self._updates = self._progress.sums[0]
+        values = self._meter.read(self._for_cluster)
+        self._recorder.record(step, "train", values)
+        if self._calls <= _FIRST_CALLS or not sys.stderr.isatty():
+            log.info(self._meter.line(values))
+
+
+class BarHook(estimator.SessionRunHook):  # type: ignore[name-defined]
+    """The live bar, on a terminal."""
+
+    _bar: Any = None
+
+    def after_create_session(self, session: Any, coord: Any) -> None:
+        self.close()
+        if not sys.stderr.isatty():
+            return
+        from rich import console, progress, table
+
+        self._progress = Progress.of(session)
+        self._meter = _Meter(self._progress)
+        text = progress.TextColumn("{task.description}", markup=False, table_column=table.Column())
+        terminal = console.Console(stderr=True, soft_wrap=False)
+        self._bar = progress.Progress(
+            progress.BarColumn(12), text, console=terminal, transient=True
+        )
+        self._task = self._bar.add_task("starting", total=None)
+        self._bar.start()
+
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        if self._bar and self._progress.clock() - self._meter.time > _BAR_SECONDS:
+            length, values = self._progress.length, self._meter.read()
+            shown = {k: values[k] for k in ("epoch", "loss", *list(_SHORT)[:2]) if k in values}
+            self._bar.update(
+                self._task,
+                description=self._meter.line(shown),
+                total=length.steps or length.examples or None,
+                completed=self._progress.step if length.steps else self._progress.examples,
+            )
+
+    def close(self) -> None:
+        """Gives the terminal back, however training ended."""
+        if self._bar:
+            self._bar.stop()
+            self._bar = None

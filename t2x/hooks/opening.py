@@ -1,0 +1,50 @@
+"""Makes the run directory agree with the session that has just begun."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from t2x import estimator
+from t2x.console import log
+from t2x.hooks.progress import Progress
+from t2x.hparams import HParams
+from t2x.modeling.fit import changed_hparams, check_fit
+from t2x.modeling.warm_start import warm_start
+from t2x.options import TrainOptions
+from t2x.run_dir.checkpoints import Checkpoints, find_checkpoint
+from t2x.run_dir.recorder import Recorder
+
+
+class StartingPointHook(estimator.SessionRunHook):  # type: ignore[name-defined]
+    """On the chief: checks the checkpoint or warm-starts, and only then lets the run be described."""
+
+    def __init__(
+        self,
+        checkpoints: Checkpoints,
+        hparams: HParams,
+        options: TrainOptions,
+        describe: Callable[[], None],
+    ) -> None:
+        self._checkpoints, self._hparams = checkpoints, hparams
+        self._options, self._describe = options, describe
+
+    def begin(self) -> None:
+        if newest := self._checkpoints.newest():
+            check_fit(newest, self._hparams, reads_averages=False)
+            changes = changed_hparams(newest.notes().get("hparams", {}), self._hparams)
+            log.info(f"Resuming from step {newest.step}{''.join(f'; {c}' for c in changes)}.")
+        elif source := self._options.warm_start_from:
+            warm_start(find_checkpoint(Path(source), source), self._options.warm_start_vars)
+
+    def after_create_session(self, session: Any, coord: Any) -> None:
+        self._describe()
+
+
+class RewindHook(estimator.SessionRunHook):  # type: ignore[name-defined]
+    """Drops this task's records of steps that are about to be taken again."""
+
+    def __init__(self, recorder: Recorder, sets: Sequence[str]) -> None:
+        self._recorder, self._sets = recorder, sets
+
+    def after_create_session(self, session: Any, coord: Any) -> None:
+        self._recorder.rewind(Progress.of(session).step, self._sets)
