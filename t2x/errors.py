@@ -15,7 +15,7 @@ class RunError(RuntimeError):
 
 
 class Interrupted(SystemExit):
-    """A signal stopped training, and the run was saved. The code is 128 plus the signal's number."""
+    """A signal stopped training. The code is 128 plus the signal's number."""
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:

@@ -87,7 +87,8 @@ class Values:
             raise UsageError(f"{name!r} is the name of a method. Give the {self._kind} another.")
         self._values[name] = _plain(value, f"{self._kind} {name}")
 
-    __setattr__ = __setitem__
+    def __setattr__(self, name: str, value: Any) -> None:
+        self[name] = value
 
     def __contains__(self, name: object) -> bool:
         return name in self._values

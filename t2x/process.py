@@ -7,6 +7,7 @@ import logging
 import os
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
 
 _QUIET = "TF_CPP_MIN_LOG_LEVEL" not in os.environ or os.environ["TF_CPP_MIN_LOG_LEVEL"] == "3"
@@ -27,6 +28,7 @@ def import_tensorflow() -> None:
     logger = logging.getLogger("tensorflow")
     if _QUIET and _not_a_notice not in logger.filters:
         logger.addFilter(_not_a_notice)
+        warnings.filterwarnings("ignore", r"`(tf|layer)\..* is deprecated", UserWarning)
 
 
 def keep_freed_memory() -> None:

@@ -102,7 +102,7 @@ class RecordProblem(Problem):
         if type(self).examples is not RecordProblem.examples:
             # The override reads the whole split, so one part of each epoch stands for all.
             whole = super().batches(split, hparams, reading)
-            return whole if reading.part is None else whole.take(_all_if(reading.part == 0))
+            return whole if reading.part is None else whole.take(_all_if(tf.equal(reading.part, 0)))
         examples = self._parsed(self.serialized(split, reading))
         return shuffled_batches(examples, hparams, reading, 2 * self.examples_per_shard)
 

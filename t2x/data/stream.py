@@ -46,7 +46,7 @@ class Stream:
             numbered = tf.data.Dataset.zip(
                 batches, tf.data.Dataset.from_tensors(number).repeat(), _naturals(1)
             )
-            return numbered.skip(tf.where(number == first, skipped, 0))
+            return numbered.skip(tf.where(tf.equal(number, first), skipped, 0))
 
         # Read when the iterator starts, so a session that recovers goes on from where it was.
         where = tf.numpy_function(lambda: np.array([start.passes, start.batches]), [], tf.int64)

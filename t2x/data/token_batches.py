@@ -27,7 +27,7 @@ def plan_batches(
     sizes, bounds, start = longest[order], [], 0
     while start < len(order):
         window = sizes[start : start + budget // max(sizes[start], 1)]
-        fitting = np.count_nonzero(window * np.arange(1, len(window) + 1) <= budget)
+        fitting = int(np.sum(window * np.arange(1, len(window) + 1) <= budget))
         bounds.append((start, start + max(fitting, 1)))
         start = bounds[-1][1]
     return order, chance.permutation(np.array(bounds, np.int64).reshape(-1, 2))

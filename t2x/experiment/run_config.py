@@ -85,7 +85,9 @@ def create_run_config(
         random_seed = _seed_for(run, role)
     if not isinstance(random_seed, int) or not 0 <= random_seed < 2**31:
         raise UsageError(f"--random_seed must be a whole number from 0 to {2**31 - 1}.")
-    return RunConfig(run and str(run.path), random_seed, devices or DeviceOptions(), cluster, role)
+    return RunConfig(
+        str(run.path) if run else None, random_seed, devices or DeviceOptions(), cluster, role
+    )
 
 
 def _seed_for(run: RunDir | None, role: Role | None) -> int:

@@ -55,7 +55,7 @@ class Workload:
             self._replicas(),
             1 if config.role else settings.train.iterations_per_loop,
             functools.partial(placing, config.role)
-            if config.num_ps_replicas
+            if config.role and config.num_ps_replicas
             else contextlib.nullcontext,
         )
         self._check_hparams()

@@ -39,7 +39,7 @@ class KeptGraph:
         """Loads the weights, or their averages where those are on."""
         with self.graph.as_default():
             check_fit(checkpoint, self._recipe.hparams, bool(self._recipe.hparams.ema_decay))
-        self._saver.restore(self.session, str(checkpoint.prefix))
+            self._saver.restore(self.session, str(checkpoint.prefix))
 
     def reset(self) -> None:
         """Zeroes metrics and carried state, and fills any lookup table that is new."""

@@ -123,7 +123,9 @@ class Model:
 
 def _local_variable(name: str, initial_value: Any) -> tf.Variable:
     with tf.init_scope():
-        return tf.compat.v1.Variable(initial_value, False, _LOCAL, name=name, use_resource=True)
+        return tf.compat.v1.Variable(
+            initial_value, trainable=False, collections=_LOCAL, name=name, use_resource=True
+        )
 
 
 def means_of(result: Any, examples: tf.Tensor) -> dict[str, Mean]:

@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from t2x.data.problem import Problem
+from t2x.data.stream import Stream
 from t2x.hparams import HParams, Values
 from t2x.modeling.model import Context, Mean, Model
 from t2x.modeling.replay import Replay
@@ -18,7 +19,7 @@ _COLLECTION = ("t2x.outlets",)
 
 @dataclass(frozen=True)
 class Recipe:
-    """A registered model with its settings. `placement` is entered around each build."""
+    """A registered model with its settings. `placement` is entered around each training build."""
 
     model: Any
     hparams: HParams
@@ -55,7 +56,8 @@ class Recipe:
     @contextlib.contextmanager
     def building(self, keep_collections: bool = True) -> Iterator[None]:
         """One build of the model in this graph, on the variables of any before it."""
-        with Outlets.of_graph().replay.build(keep_collections), self.placement():
+        placement = self.placement if Stream.of_graph() else contextlib.nullcontext
+        with Outlets.of_graph().replay.build(keep_collections), placement():
             yield
 
 

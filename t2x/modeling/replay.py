@@ -50,7 +50,12 @@ class Replay:
         held = [list(collection) for collection in collections]
         for collection in collections:
             collection.clear()
-        with fresh_variable_names(), tf.variable_creator_scope(create):
+        with contextlib.ExitStack() as stack:
+            if tf.inside_function():  # An optimizer steps out of a loop's body to make its slots.
+                with tf.init_scope():
+                    stack.enter_context(tf.variable_creator_scope(create))
+            stack.enter_context(fresh_variable_names())
+            stack.enter_context(tf.variable_creator_scope(create))
             yield
         for collection, before in zip(collections, held, strict=True):
             collection[:] = before + (collection if keep_collections else [])

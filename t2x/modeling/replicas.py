@@ -60,9 +60,9 @@ class Replicas:
         for index in range(self.local):
             number = self.worker * self.local + index
             start, end = (rows * (number % self.total + n) // self.total for n in (0, 1))
-            mine = _rows((features, labels), start, tf.maximum(end, start + 1))
+            own_features, own_labels = _rows((features, labels), start, tf.maximum(end, start + 1))
             device = self.devices[index % len(self.devices)]
-            yield Share(number, device, *mine, tf.cast(end > start, tf.float32))
+            yield Share(number, device, own_features, own_labels, tf.cast(end > start, tf.float32))
 
 
 class GradientSum:

@@ -1,0 +1,46 @@
+import gin
+import hypothesis
+import pytest
+
+import t2x.estimator
+
+t2x.estimator.install()
+pytest.register_assert_rewrite("support")
+
+import support  # noqa: E402
+import toys  # noqa: E402
+
+hypothesis.settings.register_profile(
+    "quick",
+    derandomize=True,
+    max_examples=40,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("TF_CONFIG", raising=False)
+    gin.clear_config()
+    toys.BUILDS.clear()
+    toys.SEEN.clear()
+    yield
+    while support.Process.started:
+        support.Process.started.pop().kill()
+
+
+@pytest.fixture
+def said(capfd):
+    """A function that returns what has gone to standard error since it was last called."""
+    return lambda: capfd.readouterr().err
+
+
+@pytest.fixture(scope="session")
+def text_run(tmp_path_factory):
+    """A briefly trained Transformer, not to be changed."""
+    folder = tmp_path_factory.mktemp("text")
+    return support.train(folder / "run", **support.TEXT, data_dir=folder / "data", train_steps=60)

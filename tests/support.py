@@ -1,0 +1,97 @@
+"""Runs the commands, in this process or in real ones, and reads what they leave."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from t2x.cli import trainer
+from t2x.run_dir.checkpoints import find_checkpoint
+from t2x.run_dir.metrics import read_metrics
+
+ROOT = Path(__file__).parents[1]
+TOYS = str(ROOT / "tests" / "toys.py")
+TOY = {"usr_dir": TOYS, "model": "net", "hparams_set": "toy", "random_seed": 1}
+TEXT = {"model": "transformer", "hparams_set": "transformer_toy", "problem": "reversed"}
+
+
+def flags(**values):
+    listed = [(name, v if isinstance(v, list) else [v]) for name, v in values.items()]
+    return [f"--{name}={v}" for name, several in listed for v in several if v is not None]
+
+
+def train(run="run", status=0, **values):
+    """Runs t2x-trainer in this process, on the toy unless told otherwise."""
+    assert trainer.main(flags(**{**TOY, "output_dir": run, **values})) == status
+    return Path(run)
+
+
+def weights(run, which=None):
+    checkpoint = find_checkpoint(Path(run).absolute(), which)
+    return {name: checkpoint.reader().get_tensor(name) for name in checkpoint.shapes()}
+
+
+def assert_same(first, second, tolerance=0.0):
+    first, second = (w if isinstance(w, dict) else weights(w) for w in (first, second))
+    assert first.keys() == second.keys()
+    for name in first:
+        np.testing.assert_allclose(first[name], second[name], 0, tolerance, err_msg=name)
+
+
+def records(run, set_name="eval", task=None):
+    found = read_metrics(Path(run))
+    return [r for r in found if r["set"] == set_name and task in (None, r["task"])]
+
+
+def steps(run, set_name="eval", task=None):
+    return [record["step"] for record in records(run, set_name, task)]
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+
+
+class Process:
+    """A command as a real process, with its output in a file."""
+
+    started = []  # noqa: RUF012
+
+    def __init__(self, command, arguments, env=None, **options):
+        self.log = Path(f"process-{len(self.started)}.log").absolute()
+        env = {k: v if isinstance(v, str) else json.dumps(v) for k, v in (env or {}).items()}
+        with self.log.open("w") as file:
+            self.popen = subprocess.Popen(
+                [sys.executable, "-m", f"t2x.cli.{command}", *arguments],
+                env={**os.environ, **env},
+                stdout=file,
+                stderr=subprocess.STDOUT,
+                **options,
+            )
+        self.started.append(self)
+
+    @property
+    def output(self):
+        return self.log.read_text()
+
+    def wait_for(self, text):
+        wait_until(lambda: text in self.output or self.popen.poll() is not None)
+        assert text in self.output, self.output
+
+    def ends_with(self, status):
+        assert self.popen.wait(180) == status, self.output
+        return self.output
+
+    def kill(self):
+        self.popen.kill()
+        self.popen.wait()
