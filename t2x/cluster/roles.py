@@ -12,6 +12,7 @@ from t2x.options import ClusterOptions
 from t2x.overrides import resolve
 
 JOBS = ("chief", "master", "worker", "ps", "evaluator")
+_ANY = 1024
 
 
 @dataclass(frozen=True)
@@ -156,9 +157,9 @@ def _from_slurm(options: ClusterOptions) -> tuple[Any, str, int]:
 
     jobs = resolve(str(options.slurm_jobs), dict.fromkeys(JOBS, 0), "job")
     try:
-        # Slurm itself binds GPUs to tasks.
+        # Slurm itself binds GPUs to tasks; the resolver only insists on having some to deal.
         resolver = tf.distribute.cluster_resolver.SlurmClusterResolver(
-            jobs, options.slurm_port, gpus_per_node=0, gpus_per_task=0, auto_set_gpu=False
+            jobs, options.slurm_port, gpus_per_node=_ANY, gpus_per_task=1, auto_set_gpu=False
         )
         return resolver.cluster_spec().as_dict(), *resolver.get_task_info()
     except (RuntimeError, ValueError) as error:

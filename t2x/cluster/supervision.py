@@ -74,6 +74,7 @@ class Supervisor:
 
 def _fill(job: Future[None], work: Callable[[], None]) -> None:
     try:
-        job.set_result(work())
+        work()
+        job.set_result(None)
     except BaseException as error:
         job.set_exception(error)

@@ -1,0 +1,46 @@
+"""Trains the quickstart on one core, asynchronously on two, and by all-reduce on two.
+
+Usage: python scripts/cluster_quickstart.py
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from t2x.run_dir.metrics import read_metrics
+
+# By name: the launcher's flags, and the trainer's. All-reduce sees two batches a step.
+JOBS = {
+    "one worker": (["--workers=1", "--ps=0"], ["--train_steps=150"]),
+    "two workers, ps, evaluator": (["--workers=2", "--ps=1", "--evaluator"], []),
+    "two workers, all-reduce": (["--workers=2"], ["--sync", "--train_steps=700"]),
+}
+
+
+def main() -> None:
+    cores = sorted(os.sched_getaffinity(0))
+    for name, (cluster, training) in JOBS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            used = ",".join(map(str, cores[: 1 if name == "one worker" else 2]))
+            launch = ["taskset", "-c", used, sys.executable, "-m", "t2x.cli.launch", *cluster]
+            flags = ["--gin_file=dates", "--output_dir=run", "--random_seed=1", "--log_secs=3"]
+            done = subprocess.run(
+                [*launch, "--", *flags, *training], cwd=folder, capture_output=True
+            )
+            if done.returncode:
+                sys.exit(done.stderr.decode())
+            records = read_metrics(Path(folder, "run"))
+        rates = [r["cluster_tokens_per_sec"] for r in records if "cluster_tokens_per_sec" in r]
+        last = [record for record in records if record["set"] == "eval"][-1]
+        print(
+            f"{name}: {statistics.median(rates[3:]):,.0f} tokens/s,"
+            f" exact_match {last['exact_match']:.3f} at step {last['step']}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

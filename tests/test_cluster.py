@@ -1,0 +1,240 @@
+"""Real processes on loopback."""
+
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+from support import TOY, Process, assert_same, flags, records, steps, train, wait_until, weights
+
+from t2x.cluster.launcher import free_addresses
+from t2x.run_dir.checkpoints import Checkpoints
+
+pytestmark = pytest.mark.slow
+ENDLESS = {"train_steps": 0, "hparams": "sleep=0.02", "local_eval_frequency": 20, "log_secs": 0.2}
+
+
+class Job:
+    def __init__(self, jobs, **values):
+        addresses = iter(free_addresses(sum(jobs.values())))
+        self.cluster = {job: [next(addresses) for _ in range(n)] for job, n in jobs.items()}
+        self.values = {**TOY, "output_dir": "run", **values}
+
+    def start(self, job, index=0, bare=False, env=None, **values):
+        config = {"cluster": self.cluster, "task": {"type": job, "index": index}}
+        given = {"schedule": "run_std_server"} if bare else self.values
+        return Process(
+            "trainer", flags(**{**given, **values}), {"TF_CONFIG": config, **(env or {})}
+        )
+
+
+def progress(task):
+    return max(steps("run", "train", task), default=0)
+
+
+def moves_on(task, by=30):
+    start = max(progress("chief"), progress("worker-0"))
+    wait_until(lambda: progress(task) > start + by)
+
+
+def saved_step():
+    return Checkpoints(Path("run")).newest().step
+
+
+def test_a_whole_job_starts_in_any_order_shards_its_data_and_exits():
+    job = Job(
+        {"master": 1, "worker": 1, "ps": 1, "evaluator": 1},
+        train_steps=150,
+        local_eval_frequency=10,
+        keep_checkpoint_max=1,
+        live_eval_steps=2,
+        worker_stagger_steps=30,
+        random_seed=None,
+    )
+    worker = job.start("worker", env={"TOY_IDS": "worker.ids", "TOY_SLEEP": "0.5"})
+    evaluator = job.start("evaluator")
+    worker.wait_for("Waiting for ps:0")
+    others = [
+        job.start("ps", bare=True),
+        job.start("master", env={"TOY_IDS": "chief.ids", "TOY_SLEEP": "0.04"}),
+    ]
+    for task in (worker, evaluator, *others):
+        assert "Traceback" not in task.ends_with(0)
+    ids = [set(Path(f"{name}.ids").read_text().split()) for name in ("chief", "worker")]
+    assert ids[0] == {str(n) for n in range(0, 100, 2)} and ids[1] and not ids[0] & ids[1]
+    # The slow worker's last update is in the last checkpoint, which the evaluator has scored.
+    updates = sum(len(Path(f"{name}.ids").read_text().splitlines()) for name in ("chief", "worker"))
+    assert weights("run")["global_step"] == updates == steps("run", task="evaluator")[-1]
+    assert steps("run", task="chief") == [] and steps("run", "train", "worker-0")[0] > 30
+    assert steps("run", "eval_train", "worker-0") and list(Path("run/worker-0").glob("events.*"))
+    assert "cluster_steps_per_sec" in records("run", "train", "chief")[-1]
+    assert "no authentication" in worker.output
+    for late in [job.start(name) for name in ("worker", "evaluator", "ps", "master")]:
+        late.ends_with(0)
+    assert weights("run")["global_step"] == updates
+
+
+def test_each_task_can_be_killed_and_started_again():
+    job = Job({"chief": 1, "worker": 1, "ps": 1}, **ENDLESS, model="net")
+    ps, chief, worker = (
+        job.start("ps", bare=True, peer_timeout_secs=60),
+        job.start("chief"),
+        job.start("worker"),
+    )
+    moves_on("worker-0")
+    worker.kill()
+    moves_on("chief")
+    worker = job.start("worker")
+    moves_on("worker-0")
+
+    ps.kill()
+    chief.wait_for("Waiting for ps:0")
+    saved = saved_step()
+    ps = job.start("ps", bare=True)
+    moves_on("chief")
+    moves_on("worker-0")
+    assert saved_step() > saved
+
+    chief.kill()
+    saved = saved_step()
+    chief = job.start("chief", train_steps=saved + 200)
+    for task in (chief, worker, ps):
+        task.ends_with(0)
+    assert f"Resuming from step {saved}" in chief.output
+    assert steps("run") == sorted(set(steps("run"))) and saved_step() >= saved + 200
+
+
+def test_an_evaluator_stops_the_job_early_and_data_is_generated_once():
+    text = {"model": "transformer", "hparams_set": "transformer_toy", "problem": "reversed"}
+    stopping = {
+        "train_steps": 100_000,
+        "local_eval_frequency": 10,
+        "eval_early_stopping_steps": 20,
+        "eval_early_stopping_metric": "chrf",
+    }
+    job = Job(
+        {"worker": 2, "ps": 1, "evaluator": 1},
+        **text,
+        **stopping,
+        hparams="learning_rate_constant=0",
+    )
+    tasks = [
+        job.start(*name) for name in [("worker", 0), ("worker", 1), ("ps", 0), ("evaluator", 0)]
+    ]
+    output = "".join(task.ends_with(0) for task in tasks)
+    assert output.count("Generating data") == output.count("stopped early") == 1
+    assert steps("run")[-1] == saved_step() < 100_000
+    assert "cluster_tokens_per_sec" in records("run", "train", "chief")[-1]
+
+
+def test_a_chief_that_fails_takes_the_others_with_it():
+    job = Job({"chief": 1, "worker": 1, "ps": 1, "evaluator": 1}, **ENDLESS)
+    others = [job.start("worker"), job.start("evaluator"), job.start("ps", bare=True)]
+    others[0].wait_for("Waiting for chief:0")
+    others[1].wait_for("Waiting for chief:0")
+    job.start("chief", hparams="nan_at=1").ends_with(1)
+    for task in others:
+        assert "The chief failed: The loss is nan" in task.ends_with(1)
+
+
+def test_a_lost_chief_is_given_up_on_but_an_uncontacted_ps_keeps_serving():
+    job = Job({"chief": 1, "worker": 1, "ps": 1}, **ENDLESS)
+    ps = job.start("ps", bare=True, peer_timeout_secs=2)
+    ps.wait_for("Serving as")
+    assert "Gave up on chief:0" in job.start("worker", peer_timeout_secs=3).ends_with(1)
+    assert ps.popen.poll() is None
+    chief = job.start("chief")
+    moves_on("chief")
+    chief.kill()
+    assert "Gave up on chief:0" in ps.ends_with(1)
+
+
+def test_variables_are_balanced_and_embeddings_partitioned():
+    shared = {"model": "tables", "hparams": "optimizer=adagrad,learning_rate=0.3,ema_decay=0.5"}
+    job = Job({"chief": 1, "ps": 2}, verbose=True, **shared)
+    tasks = [job.start("chief"), job.start("ps", 0, bare=True), job.start("ps", 1, bare=True)]
+    output = [task.ends_with(0) for task in tasks][0]  # noqa: RUF015
+    assert sorted(re.findall(r"embedding/part_\d  \[20000, 8\]  /job:ps/task:(\d)", output)) == [
+        "0",
+        "1",
+    ]
+    assert "local/scale  [8]  /job:chief/task:0" in output
+    on_cluster = records("run")[-1]["loss"]
+    train(**shared, train_steps=40)  # One machine goes on from the partitioned checkpoint.
+    train("fresh", **shared, train_steps=1)
+    assert records("run")[-1]["loss"] < on_cluster < records("fresh")[-1]["loss"] / 2
+
+
+@pytest.mark.parametrize("model", ["net", "plain"])
+def test_two_synchronous_workers_equal_one_at_twice_the_batch(model):
+    shared = {
+        "model": model,
+        "train_steps": 30,
+        "problem_options": "train=97",
+        "local_eval_frequency": 10,
+    }
+    job = Job({"worker": 2}, sync=True, hparams="batch_size=8", **shared)
+    tasks = [job.start("worker", 0), job.start("worker", 1)]
+    train("alone", hparams="batch_size=16", **shared)
+    for task in tasks:
+        task.ends_with(0)
+    assert_same("run", "alone", 2e-5)
+    assert steps("run") == [10, 20, 30] and steps("run", "train", "worker-1")
+
+
+def test_a_synchronous_job_fails_when_a_member_dies_and_then_resumes():
+    job = Job({"chief": 1, "worker": 1}, sync=True, **ENDLESS)
+    chief, worker = job.start("chief"), job.start("worker")
+    moves_on("worker-0")
+    worker.kill()
+    assert "synchronous job" in chief.ends_with(1)
+    end = saved_step() + 15
+    for task in [job.start(name, train_steps=end) for name in ("chief", "worker")]:
+        task.ends_with(0)
+    train("alone", hparams="batch_size=20", train_steps=end)
+    assert_same("run", "alone", 1e-4)
+
+
+def task_pids(launcher):
+    return {
+        name: int(pid)
+        for name, pid in re.findall(r"\[(\S+)\] +started as process (\d+)", launcher.output)
+    }
+
+
+def is_alive(pid):
+    stat = Path(f"/proc/{pid}/stat")
+    return stat.exists() and ") Z " not in stat.read_text()
+
+
+def test_the_launcher_restarts_a_task_and_saves_on_ctrl_c():
+    launcher = Process("launch", ["--workers=2", "--", *flags(**TOY, **ENDLESS, output_dir="run")])
+    moves_on("worker-0")
+    os.kill(task_pids(launcher)["worker:0"], signal.SIGKILL)
+    launcher.wait_for("2 restarts are left")
+    moves_on("chief")
+    moves_on("worker-0")
+    launcher.popen.send_signal(signal.SIGINT)
+    assert "[chief:0]     Stopped at step" in launcher.ends_with(130)
+    assert saved_step() >= progress("chief")
+    assert not any(map(is_alive, task_pids(launcher).values()))
+
+
+def test_the_launcher_finishes_a_job_and_bounds_its_restarts():
+    given = ["--max_restarts=0", "--", "--sync", *flags(**TOY, output_dir="run")]
+    Process("launch", given).ends_with(0)
+    assert steps("run") == [20]
+    launcher = Process("launch", given)
+    launcher.wait_for("[worker:0]")
+    os.kill(task_pids(launcher)["worker:0"], signal.SIGKILL)
+    assert "failed with status -9" in launcher.ends_with(1)
+
+
+def test_the_launchers_death_leaves_no_orphan():
+    launcher = Process("launch", ["--evaluator", "--", *flags(**TOY, **ENDLESS)])
+    launcher.wait_for("[evaluator:0]")
+    pids = task_pids(launcher).values()
+    assert len(pids) == 4 and all(map(is_alive, pids))
+    launcher.kill()
+    wait_until(lambda: not any(map(is_alive, pids)), 10)
