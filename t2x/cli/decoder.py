@@ -8,11 +8,10 @@ from typing import Any
 
 from t2x import process
 from t2x.cli.exits import command
-from t2x.cli.flags import Command
+from t2x.cli.flags import Command, required_run
 from t2x.console import log
 from t2x.errors import UsageError
 from t2x.options import DataOptions, DecodeOptions, DeviceOptions, Options, option
-from t2x.run_dir.directory import RunDir
 
 
 @dataclass(frozen=True)
@@ -33,10 +32,7 @@ COMMAND = Command(
 @command
 def main(argv: Sequence[str]) -> None:
     given, _ = COMMAND.parse(argv)
-    if "output_dir" not in given:
-        raise UsageError("Give --output_dir, the folder that t2x-trainer wrote to.")
-    run = RunDir(given["output_dir"])
-    run.required_record()
+    run = required_run(given)
     from t2x.cli.settings import load_hparams, load_settings
 
     settings = load_settings(given)

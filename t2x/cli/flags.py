@@ -12,6 +12,7 @@ from absl import flags
 from t2x.errors import UsageError, unknown
 from t2x.options import GROUPS, Options, option, scalar_type
 from t2x.overrides import conform, literal
+from t2x.run_dir.directory import RunDir
 
 _ALIASES = {"t2t_usr_dir": "usr_dir"}
 _REPEATABLE = ("gin_file", "gin_param", "eval_set", "hparams", "problem_options", "decode_hparams")
@@ -103,6 +104,15 @@ class Command:
 def own_options(owner: Any, given: Mapping[str, Any]) -> Any:
     """An instance of a command's own class, from the flags that belong to it."""
     return owner(**{f.name: given[f.name] for f in dataclasses.fields(owner) if f.name in given})
+
+
+def required_run(given: Mapping[str, Any]) -> RunDir:
+    """The run that --output_dir names, for a command that needs one."""
+    if "output_dir" not in given:
+        raise UsageError("Give --output_dir, the folder that t2x-trainer wrote to.")
+    run = RunDir(given["output_dir"])
+    run.required_record()
+    return run
 
 
 def _typed(owner: type, name: str, value: Any) -> Any:

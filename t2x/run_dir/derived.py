@@ -1,0 +1,66 @@
+"""Run directories made from weights and not by training."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from t2x import disk
+from t2x.errors import UsageError
+from t2x.run_dir.checkpoints import Checkpoint, Checkpoints
+from t2x.run_dir.directory import RunDir
+
+
+def check_is_new(target: RunDir) -> None:
+    """Refuses to write a run over anything."""
+    if target.path.exists() and any(target.path.iterdir()):
+        raise UsageError(f"{target.path} is not empty. Remove it, or name another folder.")
+
+
+def add_checkpoint(folder: Path, values: Mapping[str, np.ndarray], notes: dict[str, Any]) -> None:
+    """Saves arrays, which include `global_step`, as a folder's checkpoint and ends its run there."""
+
+    def write(staged: Checkpoint) -> None:
+        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+            slots = [
+                tf.compat.v1.placeholder(tf.as_dtype(np.asarray(v).dtype)) for v in values.values()
+            ]
+            save = tf.raw_ops.SaveV2(
+                prefix=str(staged.prefix),
+                tensor_names=list(values),
+                shape_and_slices=[""] * len(values),
+                tensors=slots,
+            )
+            session.run(save, dict(zip(slots, values.values(), strict=True)))
+        disk.write_json(staged.file("json"), notes)
+
+    step = Checkpoints(folder).add(write, keep=1).step
+    RunDir(folder).set_status("finished", step=step, limits={}, reason="")
+
+
+def average(source: RunDir, checkpoints: Sequence[Checkpoint], target: RunDir) -> None:
+    """Makes `target` a run like `source` at the last checkpoint, with the mean of their floats."""
+    check_is_new(target)
+    last = max(checkpoints, key=lambda checkpoint: checkpoint.step)
+    for checkpoint in checkpoints:
+        if checkpoint.shapes() != last.shapes():
+            raise UsageError(
+                f"{checkpoint.prefix} has other variables than {last.prefix}. Leave it out."
+            )
+    readers, last_reader = [checkpoint.reader() for checkpoint in checkpoints], last.reader()
+    values = {}
+    for name, dtype in last_reader.get_variable_to_dtype_map().items():
+        values[name] = value = np.asarray(last_reader.get_tensor(name))
+        if dtype.is_floating:
+            total = sum(np.asarray(reader.get_tensor(name), np.float64) for reader in readers)
+            values[name] = np.asarray(total / len(readers)).astype(value.dtype)
+    notes = {**last.notes(), "evaluate": False, "average_of": [each.step for each in checkpoints]}
+    with disk.replacing(target.path) as folder:
+        add_checkpoint(folder, values, notes)
+        for name in ("run.json", "hparams.json", "config.gin"):
+            shutil.copy(source.path / name, folder)
+        if source.assets.exists():
+            shutil.copytree(source.assets, folder / "assets")
