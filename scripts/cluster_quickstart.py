@@ -15,7 +15,10 @@ from t2x.run_dir.metrics import read_metrics
 # By name: the launcher's flags, and the trainer's. All-reduce sees two batches a step.
 JOBS = {
     "one worker": (["--workers=1", "--ps=0"], ["--train_steps=150"]),
-    "two workers, ps, evaluator": (["--workers=2", "--ps=1", "--evaluator"], []),
+    "two workers, ps, evaluator": (
+        ["--workers=2", "--ps=1", "--evaluator"],
+        ["--train_steps=1600", "--worker_stagger_steps=300"],
+    ),
     "two workers, all-reduce": (["--workers=2"], ["--sync", "--train_steps=700"]),
 }
 

@@ -191,6 +191,22 @@ class Problem:
         return examples
 
 
+def all_if(condition: tf.Tensor) -> tf.Tensor:
+    """The count for which `Dataset.take` gives everything if `condition` holds, and else nothing."""
+    return -tf.cast(condition, tf.int64)
+
+
+def named_outputs(prediction: Any) -> dict[str, Any]:
+    """A prediction as a dict that has `outputs`."""
+    prediction = prediction if isinstance(prediction, dict) else {"outputs": prediction}
+    if "outputs" not in prediction:
+        raise UsageError(
+            f"The model predicts {sorted(prediction)}, but this problem reads its ids from"
+            " 'outputs'. Name them so."
+        )
+    return prediction
+
+
 def make_problem(name: str, data: DataOptions) -> Problem:
     """An instance of a registered problem, not yet prepared."""
     kind = registry.problem(name)

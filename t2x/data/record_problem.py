@@ -16,7 +16,7 @@ import tensorflow as tf
 from t2x import disk
 from t2x.console import log
 from t2x.data import records, store
-from t2x.data.problem import Problem, Reading, shuffled_batches
+from t2x.data.problem import Problem, Reading, all_if, shuffled_batches
 from t2x.data.records import Record, Spool
 from t2x.errors import UsageError
 from t2x.estimator.internals import traced_as_is
@@ -102,7 +102,7 @@ class RecordProblem(Problem):
         if type(self).examples is not RecordProblem.examples:
             # The override reads the whole split, so one part of each epoch stands for all.
             whole = super().batches(split, hparams, reading)
-            return whole if reading.part is None else whole.take(_all_if(tf.equal(reading.part, 0)))
+            return whole if reading.part is None else whole.take(all_if(tf.equal(reading.part, 0)))
         examples = self._parsed(self.serialized(split, reading))
         return shuffled_batches(examples, hparams, reading, 2 * self.examples_per_shard)
 
@@ -202,10 +202,6 @@ class RecordProblem(Problem):
             )
             for split in ("train", "eval")
         }
-
-
-def _all_if(condition: tf.Tensor) -> tf.Tensor:
-    return -tf.cast(condition, tf.int64)
 
 
 def _storable(value: Any) -> Any:

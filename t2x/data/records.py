@@ -88,9 +88,7 @@ def parse(serialized: tf.Tensor, layout: Layout) -> dict[str, tf.Tensor]:
         ids = tf.io.FixedLenSequenceFeature([], tf.int64, allow_missing=True)
         wanted[name] = ids if form == "ids" else tf.io.FixedLenFeature([], tf.string, "")
         if form not in ("ids", "text"):
-            wanted[f"{name}/shape"] = tf.io.FixedLenFeature(
-                [len(form[1])], tf.int64, [0] * len(form[1])
-            )
+            wanted[f"{name}/shape"] = ids
     found = tf.io.parse_single_example(serialized, wanted)
     for name, form in layout.items():
         if form == "ids":

@@ -15,7 +15,7 @@ from t2x.errors import UsageError
 from t2x.hparams import Values
 from t2x.inference.decoder import Decoder, Record, scored_by_decoding
 from t2x.options import DecodeOptions, EvalSet
-from t2x.run_dir.qualitative import as_text
+from t2x.run_dir.qualitative import as_text, is_picture, side_by_side
 
 _BREAKS = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
@@ -35,6 +35,8 @@ def write_lines(records: Iterable[Record], settings: Values, path: str | None) -
     with _opened(path) as file:
         count = 0
         for record in records:
+            if is_picture(record["outputs"]):
+                record = {"outputs": _save_picture(record["outputs"], path, count + 1)}
             file.write(as_line(record, settings) + "\n")
             count += 1
     if path:
@@ -88,6 +90,15 @@ def _score(problem: Problem, records: list[Record], answers: list[str] | None) -
     if scores := problem.score(records):
         log.info(f"Scores: {figures(scores)}")
     return scores
+
+
+def _save_picture(picture: Any, listing: str | None, number: int) -> str:
+    if listing is None:
+        raise UsageError("The outputs are pictures. Give --decode_to_file; they go beside it.")
+    path = Path(f"{listing}-{number}.png")
+    with disk.replacing(path) as partial:
+        partial.write_bytes(side_by_side([picture]))
+    return str(path)
 
 
 @contextlib.contextmanager

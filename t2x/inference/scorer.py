@@ -1,19 +1,18 @@
 """Runs the model's evaluation mode over whole sets."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from t2x.data.problem import Problem, Reading
+from t2x.data.problem import Problem, Reading, all_if
 from t2x.data.stream import one_pass
 from t2x.errors import UsageError
 from t2x.inference.kept_graph import KeptGraph
 from t2x.modeling.recipe import Outlets, Recipe
 from t2x.options import EvalSet
-
-_data = tf.compat.v1.data
 
 
 class Tally:
@@ -35,32 +34,20 @@ class Scorer:
     """One evaluation graph that serves every set and every checkpoint."""
 
     def __init__(self, recipe: Recipe, sets: Mapping[EvalSet, Problem], config: Any) -> None:
-        self._starts: dict[EvalSet, tf.Operation] = {}
+        self._sets = list(sets)
 
         def make_inputs() -> tuple[Any, Any]:
-            passes = {
-                wanted: one_pass(
-                    problem, wanted.split, recipe.hparams, Reading(limit=wanted.examples)
-                )
-                for wanted, problem in sets.items()
-            }
-            first = next(iter(passes.values()))
-            shapes = tf.nest.map_structure(
-                _common_shape, *map(_data.get_output_shapes, passes.values())
-            )
             with tf.device("/cpu:0"):
-                iterator = (
-                    _data.Iterator.from_structure(
-                        _data.get_output_types(first),
-                        shapes,
-                        output_classes=_data.get_output_classes(first),
-                    )
-                    if len(passes) > 1
-                    else _data.make_initializable_iterator(first)
-                )
-                for wanted, batches in passes.items():
-                    self._starts[wanted] = iterator.make_initializer(batches)
-                return iterator.get_next()
+                self._chosen = tf.compat.v1.placeholder(tf.int64, [])
+                passes = [
+                    one_pass(
+                        problem, each.split, recipe.hparams, Reading(limit=each.examples)
+                    ).take(all_if(tf.equal(self._chosen, number)))
+                    for number, (each, problem) in enumerate(sets.items())
+                ]
+                joined = functools.reduce(tf.data.Dataset.concatenate, passes)
+                self._iterator = tf.compat.v1.data.make_initializable_iterator(joined)
+                return self._iterator.get_next()
 
         self.kept = KeptGraph(recipe, "eval", make_inputs, config)
         with self.kept.graph.as_default():
@@ -69,7 +56,7 @@ class Scorer:
     def score(self, wanted: EvalSet, steps: int, hooks: Sequence[Any]) -> dict[str, Any]:
         """The restored checkpoint's metrics on the first `steps` batches, or on all if that is 0."""
         self.kept.reset()
-        self.kept.session.run(self._starts[wanted])
+        self.kept.session.run(self._iterator.initializer, {self._chosen: self._sets.index(wanted)})
         losses: list[Any] = []
         with self.kept.hooked([*self.kept.spec.evaluation_hooks, *hooks]) as session:
             while not session.should_stop() and not 0 < steps <= len(losses):
@@ -77,13 +64,3 @@ class Scorer:
         if not losses:
             raise UsageError(f"The {wanted.split} split has no examples to evaluate. Give it some.")
         return self._tally.result(self.kept.session, losses)
-
-
-def _common_shape(first: Any, *others: Any) -> Any:
-    for other in others:
-        first = (
-            first.most_specific_compatible_shape(other)
-            if isinstance(first, tf.TensorShape)
-            else first
-        )
-    return first

@@ -42,6 +42,21 @@ class Dense:
         return mapped if self.bias is None else tf.nn.bias_add(mapped, self.bias)
 
 
+class Conv:
+    """A square convolution of `[batch, height, width, inputs]`, padded to keep its size."""
+
+    def __init__(
+        self, name: str, inputs: int, outputs: int, size: int = 3, stride: int = 1
+    ) -> None:
+        he = tf.compat.v1.variance_scaling_initializer(2.0)
+        self.kernel = variable(f"{name}/kernel", [size, size, inputs, outputs], he)
+        self.bias = variable(f"{name}/bias", [outputs], tf.compat.v1.zeros_initializer())
+        self.stride = stride
+
+    def __call__(self, images: tf.Tensor) -> tf.Tensor:
+        return tf.nn.bias_add(tf.nn.conv2d(images, self.kernel, self.stride, "SAME"), self.bias)
+
+
 class LayerNorm:
     """Normalises each row of `[rows, width]`."""
 

@@ -1,4 +1,4 @@
-"""The cross-entropy of a large softmax, without one-hot labels."""
+"""Cross-entropies that never build one-hot labels."""
 
 import math
 from typing import Any
@@ -36,6 +36,22 @@ def token_losses(
         "loss": Mean(loss, count),
         "accuracy": Mean(right, count),
         "log_perplexity": Mean(normalizer - true_logit, count),
+    }
+
+
+def class_losses(logits: tf.Tensor, labels: tf.Tensor, smoothing: float) -> dict[str, tf.Tensor]:
+    """Each example's cross-entropy, with a `smoothing` share of its label spread evenly, and its accuracy."""
+    loss = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
+    if smoothing:
+        loss = (1 - smoothing) * loss - smoothing * tf.reduce_mean(tf.nn.log_softmax(logits), -1)
+    return {"loss": loss, "accuracy": tf.equal(tf.argmax(logits, -1, labels.dtype), labels)}
+
+
+def class_predictions(logits: tf.Tensor) -> dict[str, tf.Tensor]:
+    """The likeliest class, and its probability."""
+    return {
+        "outputs": tf.argmax(logits, -1, tf.int32),
+        "scores": tf.reduce_max(tf.nn.softmax(logits), -1),
     }
 
 

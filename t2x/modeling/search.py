@@ -105,6 +105,28 @@ def search(
     return found
 
 
+def continue_prompts(
+    step: Step, state: Any, prompts: tf.Tensor, settings: Values, seed: tf.Tensor
+) -> dict[str, tf.Tensor]:
+    """`search` for a language model: it starts after an end mark, and with the prompt's own ids."""
+    prefixes = tf.where(
+        tf.math.cumsum(tf.cast(tf.equal(prompts, EOS), tf.int32), 1) > 0, PAD, prompts
+    )
+    limits = capped(
+        tf.math.count_nonzero(prefixes, 1, dtype=tf.int32) + settings.extra_length, settings
+    )
+
+    def from_end_mark(ids: tf.Tensor, position: tf.Tensor, state: Any, memory: Any) -> Any:
+        return step(tf.where(position > 0, ids, EOS), position, state, memory)
+
+    return search(from_end_mark, state, [], limits, settings, seed, prefixes)
+
+
+def capped(limits: tf.Tensor, settings: Values) -> tf.Tensor:
+    """Applies the decode hparam `max_length`."""
+    return tf.minimum(limits, settings.max_length) if settings.max_length else limits
+
+
 def _candidates(
     logits: tf.Tensor, must: tf.Tensor, width: int, settings: Values, seed: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:

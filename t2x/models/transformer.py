@@ -9,7 +9,7 @@ from t2x import registry
 from t2x.modeling import layers
 from t2x.modeling.attention import Embedding, Stack
 from t2x.modeling.losses import token_losses
-from t2x.modeling.search import search
+from t2x.modeling.search import capped, search
 
 
 @registry.register_model
@@ -45,9 +45,7 @@ class Transformer(t2x.Model):
     def predict(self, features: Any) -> Any:
         inputs, settings = features["inputs"], self.decode_hparams
         lengths = tf.math.count_nonzero(inputs, 1, dtype=tf.int32) - 1
-        limits = tf.where(lengths > 0, lengths + settings.extra_length, 0)
-        if settings.max_length:
-            limits = tf.minimum(limits, settings.max_length)
+        limits = capped(tf.where(lengths > 0, lengths + settings.extra_length, 0), settings)
 
         def step(ids: tf.Tensor, position: tf.Tensor, cache: Any, memory: Any) -> Any:
             rows = self.embed(ids[:, None], position)

@@ -54,7 +54,8 @@ def _write(folder: Path, step: int, records: Sequence[dict[str, Any]], events: E
     lines, rows = [], []
     for index, record in enumerate(records):
         plain = {name: value for name, value in record.items() if not is_picture(value)}
-        if pictures := [record[name] for name in COLUMNS if is_picture(record.get(name))]:
+        pictures = [record[name] for name in COLUMNS if is_picture(record.get(name))]
+        if pictures := plain.pop("pictures", pictures):
             png, plain["picture"] = side_by_side(pictures), f"step-{step}-{index}.png"
             with disk.replacing(folder / plain["picture"]) as partial:
                 partial.write_bytes(png)

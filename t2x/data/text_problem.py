@@ -1,6 +1,5 @@
-"""Text problems, with Tensor2Tensor's method and property names."""
+"""The base of the text problems, which have Tensor2Tensor's method and property names."""
 
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from t2x.console import log
-from t2x.data.problem import Description, Reading
+from t2x.data.problem import Description, Reading, named_outputs
 from t2x.data.record_problem import RecordProblem
 from t2x.data.records import Record
 from t2x.data.token_batches import token_batches
@@ -73,6 +72,22 @@ class TextProblem(RecordProblem):
         """Each text's ids and the end mark."""
         return [[*ids, EOS] for ids in self.vocabulary.encode(texts)]
 
+    def text_of(self, features: Any, name: str, ids: Any) -> str:
+        """One example's field as it was written, where that was kept, or else as its ids spell it."""
+        return features.get(f"{name}_text", b"").decode() or self.vocabulary.decode(ids)
+
+    def decode_outputs(self, prediction: Any) -> dict[str, Any]:
+        """The `outputs`, `score` and `beams` of a prediction of ids."""
+        text = self.vocabulary.decode
+        prediction = named_outputs(prediction)
+        record: dict[str, Any] = {"outputs": text(prediction["outputs"])}
+        if "scores" in prediction:
+            record["score"] = float(prediction["scores"])
+        if "beams" in prediction:
+            beams = zip(prediction["beams"], prediction["beam_scores"], strict=True)
+            record["beams"] = [{"outputs": text(ids), "score": float(s)} for ids, s in beams]
+        return record
+
     def parse_input(self, line: str, path: Path, number: int) -> Any:
         return line if line.strip() else None
 
@@ -87,16 +102,6 @@ class TextProblem(RecordProblem):
         for row, ids in zip(padded, rows, strict=True):
             row[: len(ids)] = ids
         return {"inputs": padded}
-
-
-class Text2TextProblem(TextProblem):
-    """Text to text. `generate_samples` yields `{"inputs": ..., "targets": ...}`.
-
-    A model gets `features["inputs"]` and labels as padded int32 ids, each row ending in id 1.
-    `batch_size` counts tokens a side, with padding.
-    """
-
-    text_fields = ("inputs", "targets")
 
     def encode_samples(self, samples: list[Any], split: str) -> Iterator[Record]:
         texts = {name: [self.field(each, name) for each in samples] for name in self.text_fields}
@@ -121,9 +126,6 @@ class Text2TextProblem(TextProblem):
             )
         return total - dropped
 
-    def count_tokens(self, features: Any, labels: Any) -> tf.Tensor:
-        return tf.math.count_nonzero(labels)
-
     def batches(self, split: str, hparams: HParams, reading: Reading) -> tf.data.Dataset:
         if type(self).examples is not RecordProblem.examples:
             raise UsageError(
@@ -132,7 +134,7 @@ class Text2TextProblem(TextProblem):
             )
         batches = token_batches(
             self.serialized(split, reading),
-            self.text_fields,
+            ("inputs", "targets"),
             [f"{name}_text" for name in self.text_fields],
             hparams.batch_size,
             0 if reading.seed is None else hparams.max_length,
@@ -140,40 +142,6 @@ class Text2TextProblem(TextProblem):
             window=2 * self.examples_per_shard,
         )
         return batches.map(traced_as_is(_split_off_targets))
-
-    def decode(self, features: Any, label: Any, prediction: Any) -> dict[str, Any]:
-        text = self.vocabulary.decode
-        prediction = prediction if isinstance(prediction, dict) else {"outputs": prediction}
-        if "outputs" not in prediction:
-            raise UsageError(
-                f"The model predicts {sorted(prediction)}. For a text problem it must predict ids"
-                " under the name 'outputs'."
-            )
-        record: dict[str, Any] = {
-            name: features.get(f"{name}_text", b"").decode() or text(ids)
-            for name, ids in [("inputs", features.get("inputs")), ("targets", label)]
-            if ids is not None
-        }
-        record["outputs"] = text(prediction["outputs"])
-        if "scores" in prediction:
-            record["score"] = float(prediction["scores"])
-        if "beams" in prediction:
-            beams = zip(prediction["beams"], prediction["beam_scores"], strict=True)
-            record["beams"] = [{"outputs": text(ids), "score": float(s)} for ids, s in beams]
-        return record
-
-    def score(self, records: Sequence[dict[str, Any]]) -> dict[str, Any]:
-        """sacreBLEU and chrF with their defaults, and the share of outputs that match exactly."""
-        import sacrebleu  # Here, to keep its import off the way to the first training step.
-
-        logging.getLogger("sacrebleu").setLevel(logging.ERROR)
-        outputs = [record["outputs"] for record in records]
-        targets = [record["targets"] for record in records]
-        return {
-            "bleu": sacrebleu.corpus_bleu(outputs, [targets]).score,
-            "chrf": sacrebleu.corpus_chrf(outputs, [targets]).score,
-            "exact_match": sum(map(str.__eq__, outputs, targets)) / len(records),
-        }
 
 
 def _split_off_targets(batch: dict[str, tf.Tensor]) -> tuple[dict[str, tf.Tensor], tf.Tensor]:

@@ -1,0 +1,87 @@
+"""U-Net (Ronneberger et al. 2015): a class for each pixel."""
+
+from typing import Any
+
+import tensorflow as tf
+
+import t2x
+from t2x import registry
+from t2x.modeling.layers import Conv
+from t2x.modeling.losses import class_losses
+
+
+@registry.register_model
+class Unet(t2x.Model):
+    """Halves the image level by level, then doubles it again beside what each level saw."""
+
+    def build(self) -> None:
+        filters, channels = self.hparams.filters, self.description.shape[2]
+        self.down = [
+            _Block(f"down_{n}", *sizes)
+            for n, sizes in enumerate(zip([channels, *filters], filters, strict=False))
+        ]
+        self.up = [
+            _Block(f"up_{n}", filters[n] + filters[n + 1], filters[n])
+            for n in range(len(filters) - 1)
+        ]
+        self.classify = Conv("classes", filters[0], self.description.num_classes, size=1)
+
+    def logits(self, images: tf.Tensor) -> tf.Tensor:
+        maps = (tf.cast(images, tf.float32) - self.description.mean) / self.description.deviation
+        seen = []
+        for block in self.down[:-1]:
+            seen.append(block(maps))
+            maps = tf.nn.max_pool2d(seen[-1], 2, 2, "SAME")
+        maps = self.down[-1](maps)
+        for block, beside in reversed(list(zip(self.up, seen, strict=True))):
+            doubled = tf.image.resize(maps, tf.shape(beside)[1:3], "nearest")
+            maps = block(tf.concat([doubled, beside], 3))
+        return self.classify(maps)
+
+    def loss(self, features: Any, labels: tf.Tensor) -> Any:
+        images = features["inputs"]
+        if self.training:
+            images, labels = self.augmented(images, labels)
+        return class_losses(
+            self.logits(images), tf.cast(labels, tf.int32), self.hparams.label_smoothing
+        )
+
+    def augmented(self, images: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """A random crop of the batch, and each image mirrored or not, with its annotation."""
+        both = tf.concat([images, labels[..., None]], 3)
+        if size := self.hparams.crop_size:
+            height, width, channels = self.description.shape
+            shape = [tf.shape(both)[0], min(size, height), min(size, width), channels + 1]
+            both = tf.image.stateless_random_crop(both, shape, self.seed())
+        if self.hparams.mirror:
+            both = tf.image.stateless_random_flip_left_right(both, self.seed())
+        return both[..., :-1], both[..., -1]
+
+    def predict(self, features: Any) -> Any:
+        return {"outputs": tf.argmax(self.logits(features["inputs"]), -1, tf.int32)}
+
+
+class _Block:
+    def __init__(self, name: str, inputs: int, outputs: int) -> None:
+        self.first, self.second = (
+            Conv(f"{name}/a", inputs, outputs),
+            Conv(f"{name}/b", outputs, outputs),
+        )
+
+    def __call__(self, maps: tf.Tensor) -> tf.Tensor:
+        return tf.nn.relu(self.second(tf.nn.relu(self.first(maps))))
+
+
+@registry.register_hparams
+def unet_small() -> t2x.HParams:
+    """Three levels of 16, 32 and 64 filters."""
+    return t2x.HParams(
+        problem="segment_shapes",
+        train_steps=600,
+        filters=[16, 32, 64],
+        crop_size=64,
+        mirror=True,
+        batch_size=8,
+        clip_grad_norm=1.0,
+        ema_decay=0.99,
+    )

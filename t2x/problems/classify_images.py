@@ -1,0 +1,86 @@
+"""One label for each image."""
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import t2x
+from t2x import registry
+from t2x.data.classes import Classes
+from t2x.data.drawing import shapes
+from t2x.data.image_problem import ImageProblem
+from t2x.data.images import image_files, read_idx
+
+
+@registry.register_problem
+class ClassifyImages(ImageProblem):
+    """Your own images: a folder with one folder for each class, or IDX files as images,labels."""
+
+    takes_files = True
+    examples_per_shard = 20_000
+
+    def default_options(self) -> dict[str, Any]:
+        return {**super().default_options(), "labels": []}
+
+    @functools.cached_property
+    def _classes(self) -> Classes:
+        return Classes(self.assets)
+
+    def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Iterator[Any]:
+        files = self.files(dataset_split)
+        if len(files) == 2 and not files[0].is_dir():
+            return _from_idx(*map(str, files))
+        return (sample for folder in files for sample in _from_folders(folder))
+
+    def build_assets(self, samples: Iterable[Any], folder: Path) -> None:
+        super().build_assets(samples, folder)
+        Classes.save(folder, (each["label"] for each in samples), [*map(str, self.options.labels)])
+
+    def encode_samples(self, samples: list[Any], split: str) -> Iterator[Any]:
+        for sample in samples:
+            label = self._classes.id_of(sample, bool(self.options.labels))
+            yield {"inputs": self.pixels(sample["image"]), "targets": label}
+
+    def describe(self) -> t2x.Description:
+        return t2x.Description(**vars(super().describe()), num_classes=len(self._classes.names))
+
+    def decode(self, features: Any, label: Any, prediction: Any) -> dict[str, Any]:
+        return {"inputs": features["inputs"], **self._classes.decode(label, prediction)}
+
+    def score(self, records: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        return self._classes.score(records)
+
+
+@registry.register_problem
+class ClassifyShapes(ClassifyImages):
+    """Discs, squares and triangles. Generated locally."""
+
+    takes_files = False
+
+    def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Iterator[Any]:
+        return ({"image": picture, "label": name} for picture, _, name in shapes(dataset_split))
+
+
+def _from_folders(root: Path) -> Iterator[Any]:
+    for file in image_files(root):
+        if file.parent == root:
+            raise t2x.UsageError(
+                f"{file} has no class. Move it into a folder named after its class."
+            )
+        yield {"image": file, "label": file.relative_to(root).parts[0], "where": file}
+
+
+def _from_idx(images: str, labels: str) -> Iterator[Any]:
+    shape, numbers = read_idx(images).shape, read_idx(labels)
+    if len(shape) != 3 or numbers.shape != shape[:1]:
+        raise t2x.UsageError(
+            f"{images} has the shape {shape} and {labels} {numbers.shape}. Give grey images, then"
+            " one label for each."
+        )
+    for row, label in enumerate(numbers.tolist()):
+        yield {
+            "image": {"idx": images, "row": row},
+            "label": label,
+            "where": f"{labels}, item {row}",
+        }
