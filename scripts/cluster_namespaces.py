@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from t2x.cluster.launcher import trainer_command
+from t2x.children import trainer_command
 from t2x.cluster.manifests import tf_config
 from t2x.cluster.roles import Task
 from t2x.run_dir.metrics import read_metrics

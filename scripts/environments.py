@@ -51,4 +51,6 @@ def tensor2tensor(work: Path) -> Path:
 
 def opennmt(work: Path) -> Path:
     """OpenNMT-tf, which brings CTranslate2."""
-    return environment(work / "env-opennmt", "3.11", ["OpenNMT-tf[tensorflow]==2.32.0", "setuptools"])
+    return environment(
+        work / "env-opennmt", "3.11", ["OpenNMT-tf[tensorflow]==2.32.0", "setuptools"]
+    )

@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from t2x.cluster.launcher import trainer_command
+from t2x.children import trainer_command
 from t2x.run_dir.metrics import read_metrics
 
 FLAGS = [

@@ -13,6 +13,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "errors": ["RunError", "UsageError"],
     "hparams": ["HParams"],
+    "ranges": ["RangedHParams"],
     "registry": ["create_hparams"],
     "options": [
         "ClusterOptions",

@@ -163,6 +163,9 @@ class EvalOptions(Options):
     )
     eval_early_stopping_metric_delta: float = option(0.0, "The least gain that counts as one.")
     eval_early_stopping_steps: int = option(0, "Stop after N steps without a gain; 0: never.")
+    export_saved_model: bool = option(
+        False, "Keep an export of the best checkpoint in export/best."
+    )
     eval_timeout_mins: float = option(240.0, "Wait this long for a new checkpoint; 0: for ever.")
     hooks: Sequence[Any] = option((), "SessionRunHooks for evaluation.", flag=False)
 

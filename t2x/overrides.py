@@ -65,6 +65,23 @@ def literal(text: str) -> Any:
     return text
 
 
+def spelled(values: Mapping[str, Any]) -> str:
+    """Overrides as text that gives them back."""
+
+    def spell(value: Any) -> str:
+        if isinstance(value, list):
+            return f"[{','.join(map(spell, value))}]"
+        if not isinstance(value, str):
+            return repr(value)
+        if re.fullmatch(r"[\w*]+", value) and literal(value) == value:
+            return value
+        if "'" in value and '"' in value:
+            raise UsageError(f"No override can hold both kinds of quote: {value}. Use one kind.")
+        return f'"{value}"' if "'" in value else f"'{value}'"
+
+    return ",".join(f"{name}={spell(value)}" for name, value in values.items())
+
+
 def _assignments(text: str, kind: str) -> dict[str, str]:
     found = {}
     for part in _split(text):

@@ -1,4 +1,4 @@
-"""Names for models, hparams sets, problems, optimizers, learning-rate factors and schedules."""
+"""Names for models, hparams sets and ranges, problems, optimizers, learning-rate factors and schedules."""
 
 from typing import Any
 
@@ -16,19 +16,30 @@ __all__ = [
     "register_model",
     "register_optimizer",
     "register_problem",
+    "register_ranged_hparams",
     "register_schedule",
 ]
 
 MODELS = Catalog("model", "t2x.models")
 HPARAMS_SETS = Catalog("hparams set", "t2x.models")
+HPARAMS_RANGES = Catalog("hparams range", "t2x.models")
 PROBLEMS = Catalog("problem", "t2x.problems")
 OPTIMIZERS = Catalog("optimizer", "t2x.modeling.optimizers")
 LEARNING_RATE_FACTORS = Catalog("learning-rate factor", "t2x.modeling.learning_rate")
 SCHEDULES = Catalog("schedule", "t2x.experiment.experiment")
-CATALOGS = (MODELS, HPARAMS_SETS, PROBLEMS, OPTIMIZERS, LEARNING_RATE_FACTORS, SCHEDULES)
+CATALOGS = (
+    MODELS,
+    HPARAMS_SETS,
+    HPARAMS_RANGES,
+    PROBLEMS,
+    OPTIMIZERS,
+    LEARNING_RATE_FACTORS,
+    SCHEDULES,
+)
 
 register_model = MODELS.register
 register_hparams = HPARAMS_SETS.register
+register_ranged_hparams = HPARAMS_RANGES.register
 register_problem = PROBLEMS.register
 register_optimizer = OPTIMIZERS.register
 register_learning_rate_factor = LEARNING_RATE_FACTORS.register

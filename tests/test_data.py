@@ -53,7 +53,9 @@ def test_batches_hold_each_example_once_and_within_the_budget(pairs, budget):
     lengths = np.array(pairs).T
     order, bounds = plan_batches(lengths, budget, 30, seed=1)
     batches = [order[start:end] for start, end in bounds]
-    assert sorted(n for rows in batches for n in rows) == [n for n, p in enumerate(pairs) if max(p) <= 30]
+    assert sorted(n for rows in batches for n in rows) == [
+        n for n, p in enumerate(pairs) if max(p) <= 30
+    ]
     assert all(len(rows) == 1 or len(rows) * lengths[:, rows].max() <= budget for rows in batches)
 
 
@@ -77,7 +79,10 @@ def test_a_language_model_reads_its_text_in_rows():
     previous = np.concatenate([features["previous"] for features, _ in batches], 1).ravel()
     texts = [sample["targets"] for sample in problem.generate_samples("", "", "eval")]
     stream = [n for ids in problem.ids(texts) for n in ids]
-    assert labels[labels > 0].tolist() == stream and previous[labels > 0].tolist() == [1, *stream[:-1]]
+    assert labels[labels > 0].tolist() == stream and previous[labels > 0].tolist() == [
+        1,
+        *stream[:-1],
+    ]
 
 
 def test_examples_dropped_for_length_are_counted(said):
@@ -182,7 +187,9 @@ def test_coreference_scores_by_hand():
 def test_pretrained_vectors_reach_the_coreference_model(tmp_path):
     Path("vectors.txt").write_text("2 2\nking 3 4\nqueen 0 1\n")
     save_vectors(Path("vectors.txt"), tmp_path)
-    np.testing.assert_allclose(WordVectors(tmp_path).of(["King", "x"]), [[0.6, 0.8], [0, 0]], atol=1e-3)
+    np.testing.assert_allclose(
+        WordVectors(tmp_path).of(["King", "x"]), [[0.6, 0.8], [0, 0]], atol=1e-3
+    )
     problem = make_problem("coref_toy", t2x.DataOptions(problem_options="vectors=vectors.txt"))
     problem.prepare()
     assert problem.encode(["the queen"])["vectors"].tolist() == [[[0, 0], [0, 1]]]

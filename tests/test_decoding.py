@@ -29,7 +29,10 @@ def decode(run, **values):
 
 def test_a_file_gives_exactly_its_lines_in_order(text_run, monkeypatch, capsys):
     Path("in").write_text("\n".join(WORDS))
-    assert decode(text_run, decode_from_file="in", decode_to_file="out", decode_hparams="batch_size=2") == 0
+    assert (
+        decode(text_run, decode_from_file="in", decode_to_file="out", decode_hparams="batch_size=2")
+        == 0
+    )
     lines = Path("out").read_text().split("\n")[:-1]
     predictor = t2x.Predictor(text_run)
     assert lines == [predictor.predict(word) if word.strip() else "" for word in WORDS]
@@ -48,20 +51,26 @@ def test_logged_scores_are_sacrebleu_of_decoded_text(text_run, said):
     chrf = sacrebleu.corpus_chrf(outputs, references).score
     assert f"chrf {chrf:.4g}" in said() and records(text_run)[-1]["chrf"] == chrf > 0
     pair = {"outputs": "a b c d e f", "targets": "a b c d e g"}
-    assert toys.Reversed().score([pair])["bleu"] == pytest.approx(100 * (5 / 6 * 4 / 5 * 3 / 4 * 2 / 3) ** 0.25)
+    assert toys.Reversed().score([pair])["bleu"] == pytest.approx(
+        100 * (5 / 6 * 4 / 5 * 3 / 4 * 2 / 3) ** 0.25
+    )
 
 
 def test_text_scores_do_not_depend_on_the_batch_size(text_run):
     shutil.copytree(text_run, "run")
     assert trainer.main(["--output_dir=run", "--schedule=evaluate", "--hparams=batch_size=9"]) == 0
     first, second = records("run")
-    assert [first[k] for k in ("loss", "accuracy", "chrf")] == pytest.approx([second[k] for k in ("loss", "accuracy", "chrf")], 1e-5)
+    assert [first[k] for k in ("loss", "accuracy", "chrf")] == pytest.approx(
+        [second[k] for k in ("loss", "accuracy", "chrf")], 1e-5
+    )
 
 
 def test_mistakes_lose_nothing(text_run, said):
     Path("in").write_text("a\nb\n")
     Path("out").write_text("precious")
-    assert decode(text_run, decode_from_file="in", decode_to_file="out", decode_reference="out2") == 2
+    assert (
+        decode(text_run, decode_from_file="in", decode_to_file="out", decode_reference="out2") == 2
+    )
     assert decode(text_run, decode_from_file="in", decode_to_file="in") == 2
     assert decode(text_run, decode_from_file="missing", decode_to_file="out") == 2
     assert decode(text_run, decode_from_file="in", decode_reference="out") == 2
@@ -81,7 +90,9 @@ def test_cached_scores_equal_the_uncached_models(text_run):
     settings = "return_beams=true,beam_size=3,write_beam_scores=true"
     (record,) = t2x.Predictor(text_run, settings).predict_records(["abcd"])
     recipe = saved_recipe(RunDir(text_run))
-    texts, scores = zip(*((beam["outputs"], beam["score"]) for beam in record["beams"]), strict=True)
+    texts, scores = zip(
+        *((beam["outputs"], beam["score"]) for beam in record["beams"]), strict=True
+    )
     assert len(set(texts)) == 3 and list(scores) == sorted(scores, reverse=True)
     assert as_line(record, decode_hparams(settings)).split("\t")[::2] == list(texts)
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
@@ -92,14 +103,18 @@ def test_cached_scores_equal_the_uncached_models(text_run):
     assert -total.sum() / ((5 + count) / 6) ** 0.6 == pytest.approx(scores[1], rel=1e-4)
 
 
-TABLE = tf.nn.log_softmax(np.random.default_rng(3).normal(size=(4, 4)).astype("float32") * 2).numpy()
+TABLE = tf.nn.log_softmax(
+    np.random.default_rng(3).normal(size=(4, 4)).astype("float32") * 2
+).numpy()
 
 
 def searched(settings, limits):
     def step(ids, position, state, memory):
         return tf.gather(TABLE, ids), state
 
-    found = search(step, [], [], tf.constant(limits), decode_hparams(settings), tf.constant([1, 2], tf.int64))
+    found = search(
+        step, [], [], tf.constant(limits), decode_hparams(settings), tf.constant([1, 2], tf.int64)
+    )
     return {name: value.numpy() for name, value in found.items()}
 
 
@@ -111,13 +126,17 @@ def test_a_wide_beam_finds_what_enumeration_does(alpha):
         scores = {p: TABLE[(0, *p[:-1]), p].sum() / ((5 + len(p)) / 6) ** alpha for p in paths}
         ranked = sorted(paths, key=scores.get, reverse=True)[:16]
         assert tuple(np.trim_zeros(found["outputs"][row])) == ranked[0]
-        np.testing.assert_allclose(found["beam_scores"][row, : len(ranked)], [scores[p] for p in ranked], 1e-5)
+        np.testing.assert_allclose(
+            found["beam_scores"][row, : len(ranked)], [scores[p] for p in ranked], 1e-5
+        )
 
 
 def test_greedy_and_sampled_first_tokens():
     likeliest = 1 + TABLE[0, 1:].argmax()
     assert searched("beam_size=1", [5])["outputs"][0, 0] == likeliest
-    assert set(searched("sampling_temp=9,sampling_keep_top_k=1", [5] * 50)["outputs"][:, 0]) == {likeliest}
+    assert set(searched("sampling_temp=9,sampling_keep_top_k=1", [5] * 50)["outputs"][:, 0]) == {
+        likeliest
+    }
     shares = np.bincount(searched("sampling_temp=2", [1] * 5000)["outputs"][:, 0]) / 5000
     np.testing.assert_allclose(shares, [0, *tf.nn.softmax(TABLE[0, 1:] / 2)], atol=0.03)
 

@@ -43,7 +43,10 @@ def pairs(name, data, options=""):
         ("a.CSV.gz", gzip.compress(CSV.encode())),
         ("a.csv", CSV.replace("source,target", " Source , TARGET ")),
         ("a.csv", "My corpus\n\n" + CSV.replace("a,b", ",\n\na,b,")),
-        ("a.csv", 'id;Target;source\n1;"Hallo; Welt";Hello, world\n2;Größe;"She said ""no"""\n3;b;a'),
+        (
+            "a.csv",
+            'id;Target;source\n1;"Hallo; Welt";Hello, world\n2;Größe;"She said ""no"""\n3;b;a',
+        ),
         ("a.csv", TSV),
         ("a.tsv", TSV),
         ("a.txt", "src\ttgt\n" + TSV),
@@ -114,7 +117,9 @@ def test_labels_are_never_empty_or_new_in_evaluation():
     Path("a.csv").write_text("hi,greeting\nbye,parting")
     Path("b.csv").write_text("hi,greeting\nho,Greeting")
     with pytest.raises(t2x.UsageError, match=r"b\.csv, line 2: Unknown class 'Greeting'"):
-        make_problem("classify_text", t2x.DataOptions(train_data="a.csv", eval_data="b.csv")).prepare()
+        make_problem(
+            "classify_text", t2x.DataOptions(train_data="a.csv", eval_data="b.csv")
+        ).prepare()
 
 
 GREY = np.arange(48, dtype=np.uint8).reshape(6, 8) * 5
@@ -186,7 +191,10 @@ def test_conll_and_json_lines_give_the_same_document():
     assert document["clusters"] == [[[0, 2]], [[0, 0], [4, 4]]]
     Path("b").write_text(json.dumps(document))
     assert samples("coref_text", "b") == [document]
-    for marks, message in [(["(1", "-"], "line 2: the mention"), (["-", "1)"], r"line 3: 1\) closes")]:
+    for marks, message in [
+        (["(1", "-"], "line 2: the mention"),
+        (["-", "1)"], r"line 3: 1\) closes"),
+    ]:
         Path("a").write_text(conll(*marks))
         with pytest.raises(t2x.UsageError, match=message):
             samples("coref_text", "a")

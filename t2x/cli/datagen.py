@@ -15,6 +15,7 @@ COMMAND = Command(
     "Generates a problem's vocabulary and records. t2x-trainer does this itself when they are missing.",
     [GinFlags],
     shared=("problem", "usr_dir", *_DATA),
+    takes_t2t_flags=True,
 )
 
 
@@ -24,7 +25,7 @@ def main(argv: Sequence[str]) -> None:
     settings = load_settings(given, uses_run=False)
     if given.get("registry_help"):
         return show_registry()
-    from t2x.data.problem import make_problem
+    from t2x.data.lookup import make_problem
     from t2x.data.record_problem import RecordProblem
 
     names = settings.run

@@ -26,6 +26,7 @@ COMMAND = Command(
     "Decodes with a trained run: standard input, unless a file or a split is named.",
     [DataOptions, DecodeOptions, DeviceOptions, DecoderFlags],
     shared=("output_dir", "usr_dir", "model", "hparams_set", "hparams", "problem"),
+    takes_t2t_flags=True,
 )
 
 

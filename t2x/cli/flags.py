@@ -9,6 +9,7 @@ from typing import Any
 
 from absl import flags
 
+from t2x.cli import t2t_flags
 from t2x.errors import UsageError, unknown
 from t2x.options import GROUPS, Options, option, scalar_type
 from t2x.overrides import conform, literal
@@ -40,6 +41,7 @@ class Command:
     own: Sequence[type] = ()
     shared: Collection[str] | None = ()
     arguments: str = ""
+    takes_t2t_flags: bool = False
 
     def parse(self, argv: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
         """The flags that were given, by name and typed, and the other arguments."""
@@ -57,6 +59,7 @@ class Command:
             print(self.help())
             raise HelpShown
         try:
+            argv = t2t_flags.translate(argv, fields) if self.takes_t2t_flags else argv
             rest = values([self.name, *argv])[1:]
         except flags.UnrecognizedFlagError as error:
             raise self._unknown(error.flagname, fields) from None
@@ -66,6 +69,13 @@ class Command:
             raise UsageError(f"Unexpected argument {rest[0]!r}. Write flags as --name=value.")
         given = {name: values[name].value for name in fields if values[name].value is not None}
         return {name: _typed(fields[name][0], name, value) for name, value in given.items()}, rest
+
+    def spell(self, given: Mapping[str, Any]) -> list[str]:
+        """The arguments that `parse` would turn into those of `given` that are this command's."""
+        listed = {
+            n: v if n in _REPEATABLE else [v] for n, v in given.items() if n in self._fields()
+        }
+        return [f"--{name}={value}" for name, values in listed.items() for value in values]
 
     def help(self) -> str:
         """The text of --help."""

@@ -16,6 +16,7 @@ COMMAND = Command(
     "  t2x-trainer --model=transformer --hparams_set=transformer_tiny",
     [GinFlags],
     shared=None,
+    takes_t2t_flags=True,
 )
 
 
@@ -41,7 +42,9 @@ def main(argv: Sequence[str]) -> None:
 
 def _say_what_next(run: Path) -> None:
     shown = shlex.quote(str(run.relative_to(Path.cwd()) if run.is_relative_to(Path.cwd()) else run))
-    log.info(f"Next:\n  t2x-decoder --output_dir={shown}\n  tensorboard --logdir={shown}")
+    log.info(
+        f"Next:\n  t2x-decoder --output_dir={shown}\n  t2x-report {shown}\n  tensorboard --logdir={shown}"
+    )
 
 
 if __name__ == "__main__":

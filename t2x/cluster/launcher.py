@@ -1,22 +1,19 @@
 """Runs every task of a cluster as a process on this machine."""
 
 import contextlib
-import ctypes
-import os
 import signal
 import socket
 import subprocess
-import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from t2x.children import CaughtSignal, share_cores, start_child
 from t2x.cluster.manifests import tf_config
 from t2x.cluster.roles import Task
 from t2x.cluster.task_view import TaskView
 
-_PR_SET_PDEATHSIG = 1
 _STOP_SECONDS = 60.0
 
 
@@ -25,13 +22,6 @@ def free_addresses(count: int) -> list[str]:
     with contextlib.ExitStack() as stack:
         held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
         return [f"127.0.0.1:{each.getsockname()[1]}" for each in held]
-
-
-def share_cores(cores: Sequence[int], trainers: int) -> list[list[int]]:
-    """Each trainer's cores: its own if there are enough, or else one in turn."""
-    if trainers > len(cores):
-        return [[cores[rank % len(cores)]] for rank in range(trainers)]
-    return [list(cores[rank::trainers]) for rank in range(trainers)]
 
 
 class Launcher:
@@ -43,16 +33,13 @@ class Launcher:
         self._tasks, self._command, self._sync, self._restarts = tasks, command, sync, restarts
         self._processes: dict[Task, subprocess.Popen[str]] = {}
         self._readers: list[threading.Thread] = []
-        self._view, self._signal = TaskView(), 0
+        self._view, self._signal = TaskView(), CaughtSignal()
         trainers = [task for task in tasks if task.job in ("chief", "worker")]
-        cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
-        self._cores = (
-            dict(zip(trainers, share_cores(cores, len(trainers)), strict=True)) if cores else {}
-        )
+        self._cores = dict(zip(trainers, share_cores(len(trainers)), strict=True))
 
     def run(self) -> int:
         """0 once every task has exited 0, or else the status of the first that failed for good."""
-        with self._view, self._catching_signals():
+        with self._view, self._signal:
             try:
                 for task in self._tasks:
                     self._start(task)
@@ -61,7 +48,7 @@ class Launcher:
                 self._stop_all()
 
     def _watch(self) -> int:
-        while self._processes and not self._signal:
+        while self._processes and not self._signal.number:
             time.sleep(0.1)
             ended = {t: p.returncode for t, p in self._processes.items() if p.poll() is not None}
             # A kill goes first: the failures beside it are its effects.
@@ -75,7 +62,7 @@ class Launcher:
                 if status:
                     self._restart(task, status)
                     break
-        return 128 + self._signal if self._signal else 0
+        return 128 + self._signal.number if self._signal.number else 0
 
     def _restart(self, task: Task, status: int) -> None:
         self._restarts -= 1
@@ -93,27 +80,11 @@ class Launcher:
             self._start(each)
 
     def _start(self, task: Task) -> None:
-        launcher, cores = os.getpid(), self._cores.get(task)
-        prctl = getattr(ctypes.CDLL(None), "prctl", None)
-
-        def in_child() -> None:
-            if cores:
-                os.sched_setaffinity(0, cores)  # TensorFlow sizes its thread pools by this.
-            if prctl:
-                prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-            if os.getppid() != launcher:
-                os._exit(1)
-
-        process = self._processes[task] = subprocess.Popen(
+        process = self._processes[task] = start_child(
             self._command,
-            env={**os.environ, "TF_CONFIG": tf_config(self._tasks, task), "PYTHONUNBUFFERED": "1"},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-            start_new_session=True,  # Ctrl-C reaches the tasks once, through the launcher.
-            preexec_fn=in_child,
+            self._cores.get(task, []),
+            subprocess.PIPE,
+            {"TF_CONFIG": tf_config(self._tasks, task)},
         )
         name = f"{task.job}:{task.index}"
         self._view.say(name, f"started as process {process.pid}")
@@ -129,36 +100,16 @@ class Launcher:
 
     def _stop_all(self, how: int = signal.SIGTERM) -> None:
         """Trainers first: the chief needs the ps tasks in order to save."""
-        self._signal, deadline = 0, time.monotonic() + _STOP_SECONDS
+        self._signal.number, deadline = 0, time.monotonic() + _STOP_SECONDS
         for is_ps in (False, True):
             group = [p for task, p in self._processes.items() if (task.job == "ps") == is_ps]
             for process in group:
                 process.send_signal(how)
             for process in group:
                 while process.poll() is None:
-                    if self._signal or time.monotonic() > deadline:
+                    if self._signal.number or time.monotonic() > deadline:
                         process.kill()
                     time.sleep(0.05)
         self._processes.clear()
         while self._readers:
             self._readers.pop().join(1)
-
-    @contextlib.contextmanager
-    def _catching_signals(self) -> Iterator[None]:
-        def note(number: int, frame: Any) -> None:
-            self._signal = number
-
-        usual = {
-            each: signal.signal(each, note)
-            for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        }
-        try:
-            yield
-        finally:
-            for number, handler in usual.items():
-                signal.signal(number, handler)
-
-
-def trainer_command(flags: Sequence[str]) -> list[str]:
-    """t2x-trainer, in this same environment."""
-    return [sys.executable, "-m", "t2x.cli.trainer", *flags]

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from t2x import disk
 from t2x.data.problem import named_outputs
@@ -49,6 +50,11 @@ class Classes:
         return (
             {**record, "score": float(prediction["scores"])} if "scores" in prediction else record
         )
+
+    def named(self, predictions: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        """A batch of predictions in a graph, with `outputs` by name."""
+        ids = named_outputs(predictions)["outputs"]
+        return {**predictions, "outputs": tf.gather(self.names, ids)}
 
     def score(self, records: Sequence[dict[str, Any]]) -> dict[str, float]:
         """Accuracy and macro F1."""

@@ -50,13 +50,11 @@ class _Conll:
         if not cells:
             self._sentences.append([])
             return
-        if len(cells) < 4:
-            raise fault(
-                self._path, number, "it has under 4 columns. The word belongs in the fourth."
-            )
-        self._sentences[-1].append(cells[3])
+        if len(cells) < 2:
+            raise fault(self._path, number, "it has one column. Give the word and its marks.")
+        self._sentences[-1].append(cells[3] if len(cells) > 3 else cells[-2])
         # Some corpora leave the last column empty, so that another comes last.
-        marks = cells[-1] if len(cells) > 4 and re.search(r"\(\d|\d\)", cells[-1]) else ""
+        marks = cells[-1] if re.search(r"\(\d|\d\)", cells[-1]) else ""
         if _MARK.sub("", marks).strip("|"):
             raise fault(
                 self._path, number, f"cannot read the marks {marks!r}. Write (1, 1) or (1)."

@@ -16,7 +16,7 @@ from t2x.catalog import snake_case
 from t2x.data.lines import parse_json, read_lines
 from t2x.errors import UsageError
 from t2x.hparams import HParams, Values
-from t2x.options import SPLITS, DataOptions, EvalSet
+from t2x.options import DataOptions, EvalSet
 
 _Self = TypeVar("_Self", bound="Problem")
 _SHUFFLE_BYTES = 1 << 28
@@ -181,6 +181,17 @@ class Problem:
         """Metrics from a whole set's `decode` records. Overriding it makes evaluation predict."""
         return {}
 
+    # The two ends of an export.
+
+    def serving_inputs(self, hparams: HParams) -> tuple[dict[str, tf.Tensor], Any]:
+        """An export's placeholders by name, and the features made from them."""
+        features = placeholders(self.input_spec(hparams))
+        return features if isinstance(features, dict) else {"inputs": features}, features
+
+    def serving_outputs(self, predictions: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        """What an export returns for the model's predictions."""
+        return predictions
+
     def _checked_examples(self, split: str, hparams: HParams) -> tf.data.Dataset:
         examples = self.examples(split, hparams)
         if not isinstance(examples, tf.data.Dataset):
@@ -196,6 +207,16 @@ def all_if(condition: tf.Tensor) -> tf.Tensor:
     return -tf.cast(condition, tf.int64)
 
 
+def placeholders(spec: Any) -> Any:
+    """A placeholder for each tensor of a batch, of any number of rows."""
+
+    def make(part: Any) -> tf.Tensor:
+        shape = [None, *part.shape[1:]] if part.shape.rank else part.shape
+        return tf.compat.v1.placeholder(part.dtype, shape)
+
+    return tf.nest.map_structure(make, spec, expand_composites=True)
+
+
 def named_outputs(prediction: Any) -> dict[str, Any]:
     """A prediction as a dict that has `outputs`."""
     prediction = prediction if isinstance(prediction, dict) else {"outputs": prediction}
@@ -205,18 +226,6 @@ def named_outputs(prediction: Any) -> dict[str, Any]:
             " 'outputs'. Name them so."
         )
     return prediction
-
-
-def make_problem(name: str, data: DataOptions) -> Problem:
-    """An instance of a registered problem, not yet prepared."""
-    kind = registry.problem(name)
-    if not (isinstance(kind, type) and issubclass(kind, Problem)):
-        raise UsageError(f"The problem {name!r} must be a class that derives from t2x.Problem.")
-    problem = kind(data)
-    problem.name = name
-    if any(problem.files(split) for split in SPLITS):
-        check_takes_files(problem)
-    return problem
 
 
 def check_takes_files(problem: Problem) -> None:

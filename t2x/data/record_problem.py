@@ -92,7 +92,7 @@ class RecordProblem(Problem):
         """The `tf.train.Example`s that `reading` covers."""
         names = self._manifest["splits"][split]["shards"]
         shards = tf.constant([str(self._folder / name) for name in names])
-        chosen = shards if reading.part is None else shards[reading.part]
+        chosen = shards if reading.part is None else shards[reading.part :: self.parts()]
         return reading.select(tf.data.TFRecordDataset(chosen))
 
     def examples(self, split: str, hparams: HParams) -> tf.data.Dataset:
@@ -187,10 +187,13 @@ class RecordProblem(Problem):
         with seeded(self.name, split):
             yield from self.generate_samples(self.data.data_dir, tmp_dir, split) or ()
 
+    def _held_out_size(self, count: int) -> int:
+        return min(-(-count // 20), _MOST_HELD_OUT)
+
     def _hold_out(self, spool: Spool) -> dict[str, Spool]:
         if spool.count == 1:
             raise UsageError("One example is too few to hold any out. Give more, or --eval_data.")
-        size = min(-(-spool.count // 20), _MOST_HELD_OUT)
+        size = self._held_out_size(spool.count)
         places = range(spool.count)
         held = set(places[-size:] if self.keeps_order else random.Random(0).sample(places, size))
         if held:

@@ -54,5 +54,8 @@ class Text2ClassProblem(TextProblem):
         text = self.text_of(features, "inputs", features["inputs"])
         return {"inputs": text, **self._classes.decode(label, prediction)}
 
+    def serving_outputs(self, predictions: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        return self._classes.named(predictions)
+
     def score(self, records: Sequence[dict[str, Any]]) -> dict[str, Any]:
         return self._classes.score(records)

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from t2x.data.problem import Reading
 from t2x.data.text_problem import TextProblem
-from t2x.data.vocabulary import EOS
+from t2x.data.vocabulary import EOS, SPACE
 from t2x.errors import UsageError
 from t2x.estimator.internals import traced_as_is
 from t2x.hparams import HParams
@@ -68,6 +68,9 @@ class Text2SelfProblem(TextProblem):
 
     def parse_input(self, line: str, path: Any, number: int) -> str:
         return line.strip()
+
+    def _as_parsed(self, texts: tf.Tensor) -> tf.Tensor:
+        return tf.strings.regex_replace(texts, f"^{SPACE}+|{SPACE}+$", "")
 
     def decode(self, features: Any, label: Any, prediction: Any) -> dict[str, Any]:
         text = self.vocabulary.decode

@@ -12,30 +12,86 @@ from t2x.data.problem import Description, Reading, named_outputs
 from t2x.data.record_problem import RecordProblem
 from t2x.data.records import Record
 from t2x.data.token_batches import token_batches
-from t2x.data.vocabulary import (
-    EOS,
-    PAD,
-    Vocabulary,
+from t2x.data.vocabulary import EOS, PAD, SPACE, GraphVocabulary, Vocabulary
+from t2x.data.vocabulary_files import (
     build_vocabulary,
     copy_vocabulary,
+    import_t2t_vocabulary,
     load_vocabulary,
 )
 from t2x.errors import UsageError
 from t2x.estimator.internals import traced_as_is
 from t2x.hparams import HParams
+from t2x.options import DataOptions, absolute
+
+# What Tensor2Tensor's problems may define that would change the data, and has no effect here.
+_NOT_CARRIED_OVER = (
+    "additional_reserved_tokens",
+    "example_reading_spec",
+    "feature_encoders",
+    "generate_data",
+    "generate_encoded_samples",
+    "inputs_prefix",
+    "packed_length",
+    "preprocess_example",
+    "targets_prefix",
+    "use_vocab_from_other_problem",
+)
+_T2T_KINDS = {"subwords": "subword", "tokens": "word"}
 
 
 class TextProblem(RecordProblem):
-    """What the text problems share: one vocabulary over the text fields of each sample."""
+    """What the text problems share: one vocabulary over the text fields of each sample.
+
+    Attributes:
+        approx_vocab_size: The most entries that the vocabulary may have.
+        vocab_type: "subword", "word" or "character".
+        vocab_filename: A vocabulary of Tensor2Tensor's in --data_dir, to use if it is there.
+        oov_token: That file's token for unknown words.
+        dataset_splits: Dicts of `split` and `shards`, whose ratio sizes a held-out part.
+    """
 
     approx_vocab_size = 8192
     vocab_type = "subword"
+    oov_token: str | None = None
+    dataset_splits: Sequence[dict[str, Any]] = ()
     text_fields: Sequence[str] = ()
-
     _vocabulary: tuple[Path, Vocabulary] | None = None
 
+    def __init__(self, data: DataOptions | None = None) -> None:
+        super().__init__(data)
+        refused = [name for name in _NOT_CARRIED_OVER if getattr(self, name, None)]
+        if "inputs" in self.text_fields and not getattr(self, "has_inputs", True):
+            refused.append("has_inputs=False")
+        if refused:
+            raise UsageError(
+                f"{type(self).__name__} defines Tensor2Tensor's {', '.join(refused)}, which t2x does"
+                " not support. Remove it: shape the text in generate_samples, and choose a"
+                " vocabulary with vocab_filename."
+            )
+
     def default_options(self) -> dict[str, Any]:
-        return {"vocab_size": self.approx_vocab_size, "vocab_type": self.vocab_type}
+        return {
+            "vocab_size": self.approx_vocab_size,
+            "vocab_type": self.vocab_type,
+            "vocab_file": "",
+            "oov_token": self.oov_token or "",
+        }
+
+    @property
+    def vocab_filename(self) -> str:
+        """As Tensor2Tensor names it."""
+        if self.options.vocab_type in ("subword", "subwords"):
+            return f"vocab.{self.name}.{self.options.vocab_size}.subwords"
+        return f"vocab.{self.name}.tokens"
+
+    def vocab_file(self) -> Path | None:
+        """The vocabulary file to use in place of learning one, if there is any."""
+        if given := self.options.vocab_file:
+            beside = Path(self.data.data_dir, given)
+            return beside if beside.exists() else Path(absolute(given))
+        usual = Path(self.data.data_dir, self.vocab_filename)
+        return usual if usual.exists() and self.options.vocab_type != "character" else None
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -55,8 +111,19 @@ class TextProblem(RecordProblem):
         if self.donor and copy_vocabulary(self.donor, folder):
             log.info(f"Using the vocabulary in {self.donor}, which the warm start's weights fit.")
             return
+        if file := self.vocab_file():
+            log.info(f"Using the vocabulary {file}.")
+            import_t2t_vocabulary(file, self.options.oov_token, folder)
+            return
         texts = (self.field(sample, name) for sample in samples for name in self.text_fields)
-        build_vocabulary(self.options.vocab_type, texts, self.options.vocab_size, folder)
+        kind = _T2T_KINDS.get(self.options.vocab_type, self.options.vocab_type)
+        build_vocabulary(kind, texts, self.options.vocab_size, folder)
+
+    def _held_out_size(self, count: int) -> int:
+        shards = {each["split"]: each["shards"] for each in self.dataset_splits}
+        if not (shards.get("train") and shards.get("eval")):
+            return super()._held_out_size(count)
+        return max(count * shards["eval"] // (shards["train"] + shards["eval"]), 1)
 
     def field(self, sample: Any, name: str) -> str:
         """One text of a sample."""
@@ -102,6 +169,28 @@ class TextProblem(RecordProblem):
         for row, ids in zip(padded, rows, strict=True):
             row[: len(ids)] = ids
         return {"inputs": padded}
+
+    def serving_inputs(self, hparams: HParams) -> tuple[dict[str, tf.Tensor], Any]:
+        """Raw strings; or padded ids, for a vocabulary that no TensorFlow op can apply."""
+        vocabulary = self.vocabulary
+        if not isinstance(vocabulary, GraphVocabulary):
+            return super().serving_inputs(hparams)
+        texts = tf.compat.v1.placeholder(tf.string, [None])
+        ids = vocabulary.encode_tensor(self._as_parsed(texts))
+        ends = tf.fill([tf.size(texts), 1], EOS)
+        return {"inputs": texts}, {"inputs": tf.concat([ids, ends], 1).to_tensor(PAD)}
+
+    def _as_parsed(self, texts: tf.Tensor) -> tf.Tensor:
+        return tf.strings.regex_replace(texts, f"^{SPACE}+$", "")
+
+    def serving_outputs(self, predictions: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        vocabulary, outputs = self.vocabulary, dict(named_outputs(predictions))
+        if isinstance(vocabulary, GraphVocabulary):
+            outputs["outputs"] = vocabulary.decode_tensor(outputs["outputs"])
+            if (beams := outputs.get("beams")) is not None:
+                texts = vocabulary.decode_tensor(tf.reshape(beams, [-1, tf.shape(beams)[2]]))
+                outputs["beams"] = tf.reshape(texts, tf.shape(beams)[:2])
+        return outputs
 
     def encode_samples(self, samples: list[Any], split: str) -> Iterator[Record]:
         texts = {name: [self.field(each, name) for each in samples] for name in self.text_fields}

@@ -1,26 +1,17 @@
-"""Text to ids and back: subwords, words or characters."""
+"""Text to ids and back, in Python and, for exports, in a graph."""
 
 import abc
-import collections
-import io
-import os
-import random
-import shutil
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 import sentencepiece
+import tensorflow as tf
 
-from t2x import disk
-from t2x.errors import UsageError, unknown
+from t2x.errors import require
 
 PAD, EOS, UNKNOWN = 0, 1, 2
-KINDS = ("subword", "word", "character")
 
-_SUBWORD_FILE, _TOKEN_FILE = "vocab.model", "vocab.json"
-_RESERVED = ["<pad>", "<EOS>", "<unk>"]
-_SUBWORD_SAMPLE_LINES = 100_000
-_MOST_COUNTED_TOKENS = 5_000_000
+# What `str.split` and `str.strip` take for space, as TensorFlow's regular expressions spell it.
+SPACE = r"[\t-\r\x1c-\x1f\x85\p{Z}]"
 
 
 class Vocabulary(abc.ABC):
@@ -41,109 +32,88 @@ class Vocabulary(abc.ABC):
     def _join(self, ids: list[int]) -> str: ...
 
 
-class Subwords(Vocabulary):
+class GraphVocabulary(Vocabulary):
+    """A vocabulary that TensorFlow ops can apply too."""
+
+    @abc.abstractmethod
+    def encode_tensor(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        """`encode`, for a vector of strings."""
+
+    def decode_tensor(self, ids: tf.Tensor) -> tf.Tensor:
+        """`decode`, for each row of a matrix."""
+        ended = tf.cumsum(tf.cast(tf.equal(ids, EOS), tf.int32), 1) > 0
+        kept = tf.ragged.boolean_mask(tf.cast(ids, tf.int32), ~ended & tf.not_equal(ids, PAD))
+        return self._join_tensor(kept)
+
+    @abc.abstractmethod
+    def _join_tensor(self, ids: tf.RaggedTensor) -> tf.Tensor: ...
+
+
+class Subwords(GraphVocabulary):
     """SentencePiece BPE that falls back on bytes, so no text is unknown."""
 
     def __init__(self, model: bytes) -> None:
-        self.model = model
+        self._model = model
         self._pieces = sentencepiece.SentencePieceProcessor(model_proto=model)
         self.size = self._pieces.get_piece_size()
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         return self._pieces.encode(list(texts))
 
+    def encode_tensor(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        text = require("tensorflow_text", "export")
+        return text.SentencepieceTokenizer(self._model).tokenize(texts)
+
     def _join(self, ids: list[int]) -> str:
         return self._pieces.decode(ids)
 
+    def _join_tensor(self, ids: tf.RaggedTensor) -> tf.Tensor:
+        text = require("tensorflow_text", "export")
+        return text.SentencepieceTokenizer(self._model).detokenize(ids)
 
-class Tokens(Vocabulary):
-    """A list of words, split at single spaces, or of characters."""
 
-    def __init__(self, tokens: list[str], separator: str) -> None:
-        self.tokens, self.separator, self.size = tokens, separator, len(tokens)
-        # From UNKNOWN on: the text "<EOS>" must not end a sequence.
-        self._ids = {token: number for number, token in enumerate(tokens) if number >= UNKNOWN}
+class Tokens(GraphVocabulary):
+    """A list of words or characters.
+
+    `separator` is " " for words, "" for characters, and None for words between any white space.
+    """
+
+    def __init__(self, tokens: list[str], separator: str | None, unknown: int = UNKNOWN) -> None:
+        self._tokens, self._separator, self._unknown = tokens, separator, unknown
+        self.size = len(tokens)
+        # The text "<EOS>" must not end a sequence.
+        self._ids = {token: number for number, token in enumerate(tokens) if number > EOS}
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        ids = self._ids
-        return [
-            [ids.get(token, UNKNOWN) for token in _split(text, self.separator)] for text in texts
-        ]
+        ids, unknown = self._ids, self._unknown
+        return [[ids.get(t, unknown) for t in split(text, self._separator)] for text in texts]
+
+    def encode_tensor(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        if self._separator is None:
+            pieces = tf.strings.split(tf.strings.regex_replace(texts, SPACE, " "))
+        elif self._separator:
+            pieces = tf.strings.split(texts, self._separator)
+            has_text = tf.gather(tf.not_equal(texts, ""), pieces.value_rowids())
+            pieces = tf.ragged.boolean_mask(pieces, pieces.with_values(has_text))
+        else:
+            pieces = tf.strings.unicode_split(texts, "UTF-8")
+        entries = tf.lookup.KeyValueTensorInitializer(
+            list(self._ids), list(self._ids.values()), tf.string, tf.int32
+        )
+        table = tf.lookup.StaticHashTable(entries, self._unknown)
+        return pieces.with_values(table.lookup(pieces.values))
 
     def _join(self, ids: list[int]) -> str:
-        return self.separator.join(self.tokens[number] for number in ids)
+        return self._joint.join(self._tokens[number] for number in ids)
+
+    def _join_tensor(self, ids: tf.RaggedTensor) -> tf.Tensor:
+        return tf.strings.reduce_join(tf.gather(self._tokens, ids), 1, separator=self._joint)
+
+    @property
+    def _joint(self) -> str:
+        return " " if self._separator is None else self._separator
 
 
-def build_vocabulary(kind: str, texts: Iterable[str], size: int, folder: Path) -> None:
-    """Learns at most `size` entries from `texts`, and saves them in `folder`."""
-    if kind not in KINDS:
-        raise unknown("vocab_type", kind, KINDS)
-    if size is None or size <= len(_RESERVED):
-        raise UsageError(f"vocab_size must be more than {len(_RESERVED)}, not {size}.")
-    if kind == "subword":
-        (folder / _SUBWORD_FILE).write_bytes(_learn_subwords(texts, size))
-        return
-    separator = " " if kind == "word" else ""
-    counts: collections.Counter[str] = collections.Counter()
-    for text in texts:
-        counts.update(_split(text, separator))
-        if len(counts) > max(_MOST_COUNTED_TOKENS, 4 * size):
-            counts = collections.Counter(dict(counts.most_common(len(counts) // 2)))
-    del counts[_RESERVED[UNKNOWN]]
-    ranked = sorted(counts, key=lambda token: (-counts[token], token))
-    tokens = [*_RESERVED, *ranked][:size]
-    disk.write_json(folder / _TOKEN_FILE, {"separator": separator, "tokens": tokens})
-
-
-def load_vocabulary(folder: Path) -> Vocabulary:
-    """The vocabulary that `build_vocabulary` saved."""
-    if (folder / _SUBWORD_FILE).exists():
-        return Subwords((folder / _SUBWORD_FILE).read_bytes())
-    if saved := disk.read_json(folder / _TOKEN_FILE):
-        return Tokens(saved["tokens"], saved["separator"])
-    raise UsageError(f"{folder} holds no vocabulary. Copy a run directory whole, with its assets/.")
-
-
-def copy_vocabulary(source: Path, target: Path) -> bool:
-    """Copies a folder's vocabulary; False if it has none."""
-    return bool([shutil.copy(file, target) for file in source.glob("vocab.*")])
-
-
-def _split(text: str, separator: str) -> Sequence[str]:
-    return text.split(separator) if separator and text else text
-
-
-def _learn_subwords(texts: Iterable[str], size: int) -> bytes:
-    sample: list[str] = []
-    chance = random.Random(0)
-    for seen, text in enumerate(texts):
-        if seen < _SUBWORD_SAMPLE_LINES:
-            sample.append(text[:4000])
-        elif (place := chance.randrange(seen + 1)) < _SUBWORD_SAMPLE_LINES:
-            sample[place] = text[:4000]
-    model = io.BytesIO()
-    try:
-        sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter(sample),
-            model_writer=model,
-            model_type="bpe",
-            vocab_size=size,
-            hard_vocab_limit=False,
-            byte_fallback=True,
-            normalization_rule_name="identity",
-            remove_extra_whitespaces=False,
-            max_sentence_length=16_000,
-            pad_id=PAD,
-            eos_id=EOS,
-            unk_id=UNKNOWN,
-            bos_id=-1,
-            num_threads=min(os.cpu_count() or 1, 16),
-            minloglevel=2,
-        )
-    except RuntimeError as error:
-        raise UsageError(
-            f"Cannot learn {size} subwords from this text: {str(error).rpartition('] ')[2]}"
-            " Subwords need text, and room for 259 entries plus its characters. Raise vocab_size,"
-            " or use --problem_options=vocab_type=character."
-        ) from error
-    return model.getvalue()
+def split(text: str, separator: str | None) -> Sequence[str]:
+    """A text's tokens."""
+    return text if separator == "" or not text else text.split(separator)

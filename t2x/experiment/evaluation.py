@@ -11,6 +11,7 @@ from t2x.data.problem import Problem
 from t2x.errors import UsageError
 from t2x.experiment.workload import Workload
 from t2x.inference.decoder import Decoder, can_predict, scored_by_decoding
+from t2x.inference.export import export
 from t2x.inference.outputs import decode_file, decode_split
 from t2x.inference.scorer import Scorer
 from t2x.options import EvalSet
@@ -96,6 +97,16 @@ class Evaluation:
             recorder.record(checkpoint.step, "decode_file", scores)
         return scores
 
+    def export_best(self) -> None:
+        """With --export_saved_model, brings export/best up to date with best/."""
+        workload = self._workload
+        best, folder = Checkpoints(workload.run.best).newest(), workload.run.path / "export/best"
+        if self._options.export_saved_model and best and not (folder / str(best.step)).exists():
+            newest = export(workload.recipe, workload.config, best, folder)
+            for older in set(folder.iterdir()) - {newest}:
+                disk.remove(older)
+            log.info(f"Exported the best checkpoint to {newest}")
+
     def scorer(self, sets: tuple[EvalSet, ...]) -> Scorer:
         """The evaluation graph over `sets`."""
         if sets not in self._scorers:
@@ -144,6 +155,7 @@ class Evaluation:
             if goal.beats(score, best_score(run.best, goal)):
                 Checkpoints(run.best).add(checkpoint.copy_to, keep=1)
                 note_best(run.best, checkpoint.step, goal, results)
+        self.export_best()
 
 
 def needs_file(path: str | None) -> Path:

@@ -78,7 +78,7 @@ class T2TExperiment:
 
     @_schedule
     def train(self) -> Scores:
-        """Train; evaluate only if early stopping needs it."""
+        """Train; evaluate only if early stopping or an export needs it."""
         return self._train(evaluates=False)
 
     @_schedule

@@ -52,7 +52,10 @@ class Training:
     def run(self, evaluates: bool, trial: bool = False) -> dict[str, Any]:
         """Trains to the end and returns the last scores. A `trial` is one step and one batch."""
         workload, progress = self._workload, self._progress
-        self._evaluates = evaluates or bool(workload.settings.evaluation.eval_early_stopping_steps)
+        options = workload.settings.evaluation
+        self._evaluates = (
+            evaluates or options.export_saved_model or options.eval_early_stopping_steps > 0
+        )
         self._trial, self._scores = trial, {}
         progress.length = Length(1, 0) if trial else workload.length
         progress.stop, progress.signal, progress.in_session = "", 0, False
@@ -95,7 +98,9 @@ class Training:
         try:
             with _explaining_full_disk(str(run.path)):
                 was_done = self._resume()
-                if not was_done:
+                if was_done:
+                    self._evaluation.export_best()
+                else:
                     run.set_status("training")
                     self._supervisor.run(self._train, progress) if self._role else self._train()
                 self._evaluation.predictions.drain()

@@ -13,7 +13,8 @@ from t2x import registry
 from t2x.cluster.all_reduce import AllReduce
 from t2x.cluster.placement import placing
 from t2x.console import log
-from t2x.data.problem import Problem, Reading, make_problem
+from t2x.data.lookup import make_problem
+from t2x.data.problem import Problem, Reading
 from t2x.data.record_problem import RecordProblem
 from t2x.errors import UsageError
 from t2x.experiment.run_config import RunConfig
@@ -45,7 +46,7 @@ class Workload:
         record = self.run.record()
         self.record = record if self.has_begun() else None
         model = self._model()
-        self.problem = make_problem(str(settings.run.problem), settings.data)
+        self.problem = make_problem(str(settings.run.problem), settings.data, self.run.assets)
         self.recipe = Recipe(
             model,
             hparams,
@@ -142,12 +143,7 @@ class Workload:
             data=replace(settings.data, problem_options=problem_options),
             decode=replace(settings.decode, decode_hparams=decoding),
         )
-        record = {
-            key: getattr(names, key)
-            for key in ("model", "hparams_set", "problem", "usr_dir", "random_seed")
-        }
-        record.update(data=dataclasses.asdict(resolved.data), decode_hparams=decoding)
-        self.run.describe(record, self.hparams, config_text(resolved), self.problem.assets)
+        self.run.describe(resolved, config_text(resolved), self.problem.assets)
 
     def _model(self) -> Any:
         name = str(self.settings.run.model)

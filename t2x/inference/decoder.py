@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from t2x.data.problem import Problem, Reading
+from t2x.data.problem import Problem, Reading, placeholders
 from t2x.data.stream import one_pass
 from t2x.data.token_batches import INDEX
 from t2x.errors import UsageError
@@ -100,16 +100,6 @@ class Decoder:
                     f"An input has shape {value.shape[1:]}; the model takes {slot.shape[1:]}."
                 )
         return feeds
-
-
-def placeholders(spec: Any) -> Any:
-    """A placeholder for each tensor of a batch, of any number of rows."""
-
-    def make(part: Any) -> tf.Tensor:
-        shape = [None, *part.shape[1:]] if part.shape.rank else part.shape
-        return tf.compat.v1.placeholder(part.dtype, shape)
-
-    return tf.nest.map_structure(make, spec, expand_composites=True)
 
 
 def _row(batch: Any, index: int) -> Any:

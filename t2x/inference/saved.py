@@ -1,7 +1,7 @@
 """A trained run's model and problem, rebuilt from its directory alone."""
 
 from t2x import estimator, registry
-from t2x.data.problem import make_problem
+from t2x.data.lookup import make_problem
 from t2x.hparams import HParams, decode_hparams
 from t2x.modeling.recipe import Recipe
 from t2x.options import DataOptions, DecodeOptions, RunOptions, Settings
@@ -14,7 +14,7 @@ from t2x.user_code import import_plugins, import_usr_dir
 def recipe_for(run: RunDir, settings: Settings, hparams: HParams) -> Recipe:
     """The model on the run's own assets, with no data generated."""
     names = settings.run
-    problem = make_problem(str(names.problem), settings.data)
+    problem = make_problem(str(names.problem), settings.data, run.assets)
     problem.assets = run.assets if run.assets.exists() else None
     decoding = decode_hparams(settings.decode.decode_hparams)
     return Recipe(

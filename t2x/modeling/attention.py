@@ -11,6 +11,7 @@ import tensorflow as tf
 from t2x.errors import UsageError
 from t2x.modeling.layers import Dense, LayerNorm, sinusoids, variable
 from t2x.modeling.model import Model
+from t2x.modeling.t2t_variants import refuse_other_variants
 
 # For each layer, keys and values as [batch, heads, length, depth].
 KeysAndValues = Sequence[Sequence[tf.Tensor]]
@@ -36,6 +37,7 @@ class Stack:
 
     def __init__(self, name: str, model: Model, depth: int, crosses: bool = False) -> None:
         hp = self.hparams = model.hparams
+        refuse_other_variants(hp.values())
         if hp.num_heads < 1 or hp.hidden_size % hp.num_heads:
             raise UsageError(
                 f"hidden_size={hp.hidden_size} must be a multiple of num_heads={hp.num_heads}."

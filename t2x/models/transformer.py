@@ -91,6 +91,23 @@ def transformer_big() -> t2x.HParams:
 
 
 @registry.register_hparams
+def transformer_base_single_gpu() -> t2x.HParams:
+    """transformer_base in batches of 1,024 tokens, with a gentler schedule."""
+    return transformer_base().parse(
+        "batch_size=1024,learning_rate_schedule=constant*linear_warmup*rsqrt_decay,"
+        "learning_rate_constant=0.1,learning_rate_warmup_steps=16000"
+    )
+
+
+@registry.register_hparams
+def transformer_big_single_gpu() -> t2x.HParams:
+    """transformer_big with less dropout and a longer warm-up."""
+    return transformer_big().parse(
+        "layer_prepostprocess_dropout=0.1,learning_rate_warmup_steps=16000"
+    )
+
+
+@registry.register_hparams
 def transformer_small() -> t2x.HParams:
     """2 + 2 layers of width 256."""
     return transformer_base().parse(
@@ -105,3 +122,11 @@ def transformer_tiny() -> t2x.HParams:
         "num_hidden_layers=2,hidden_size=128,filter_size=512,num_heads=4,batch_size=1024,"
         "learning_rate_constant=0.4,learning_rate_warmup_steps=200,train_steps=1000"
     )
+
+
+@registry.register_ranged_hparams
+def transformer_tiny_range(rhp: t2x.RangedHParams) -> None:
+    """The learning rate, its warm-up and dropout."""
+    rhp.set_float("learning_rate_constant", 0.1, 2.0, scale=rhp.LOG_SCALE)
+    rhp.set_discrete("learning_rate_warmup_steps", [100, 200, 400])
+    rhp.set_discrete("layer_prepostprocess_dropout", [0.0, 0.1, 0.2])

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import tensorflow as tf
+
 import t2x
 from t2x import registry
 from t2x.data.classes import Classes
@@ -47,6 +49,9 @@ class ClassifyImages(ImageProblem):
 
     def decode(self, features: Any, label: Any, prediction: Any) -> dict[str, Any]:
         return {"inputs": features["inputs"], **self._classes.decode(label, prediction)}
+
+    def serving_outputs(self, predictions: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        return self._classes.named(predictions)
 
     def score(self, records: Sequence[dict[str, Any]]) -> dict[str, Any]:
         return self._classes.score(records)

@@ -16,7 +16,7 @@ import t2x
 from t2x import disk, registry
 from t2x.data.coref_files import Document, read_documents
 from t2x.data.coref_scores import coref_scores
-from t2x.data.vocabulary import build_vocabulary, load_vocabulary
+from t2x.data.vocabulary_files import build_vocabulary, load_vocabulary
 from t2x.data.word_vectors import WordVectors, save_vectors
 from t2x.options import absolute
 

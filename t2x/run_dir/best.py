@@ -88,5 +88,6 @@ def best_score(folder: Path, goal: Goal) -> float | None:
 
 def note_best(folder: Path, step: int, goal: Goal, sets: Mapping[str, Any]) -> None:
     """Records every score of the checkpoint in best/, so that the goal can change later."""
-    noted = {"step": step, "set": goal.set_name, "metric": goal.metric, "sets": sets}
+    chosen_by = {"set": goal.set_name, "metric": goal.metric, "minimize": goal.minimize}
+    noted = {"step": step, **chosen_by, "sets": sets}
     disk.write_text(folder / "best.json", disk.to_json(noted) + "\n")

@@ -1,6 +1,8 @@
 """A run directory's identity: its format, names, hparams, assets and state."""
 
 import contextlib
+import dataclasses
+import fcntl
 import importlib.metadata
 import platform
 import shutil
@@ -15,8 +17,10 @@ import t2x
 from t2x import disk
 from t2x.errors import UsageError
 from t2x.hparams import HParams
+from t2x.options import Settings
 
 FORMAT_VERSION = 1
+_RECORDED = ("model", "hparams_set", "problem", "usr_dir", "random_seed")
 
 
 class RunDir:
@@ -35,6 +39,11 @@ class RunDir:
         """The contents of run.json, or None where no run has begun."""
         record = disk.read_json(self.path / "run.json")
         if record is None:
+            if (self.path / "flags_t2t.txt").exists():
+                raise UsageError(
+                    f"{self.path} was written by Tensor2Tensor. Make a t2x run of it:"
+                    " t2x-convert --t2t_dir=THAT --output_dir=NEW"
+                )
             return None
         if not isinstance(record, dict) or not isinstance(record.get("format_version"), int):
             raise UsageError(f"{self.path}/run.json is not t2x's. Choose another --output_dir.")
@@ -59,9 +68,7 @@ class RunDir:
         """The hparams that the run was last trained with."""
         return HParams(**disk.read_json(self.path / "hparams.json") or {})
 
-    def describe(
-        self, names: dict[str, Any], hparams: HParams, config: str, assets: Path | None
-    ) -> None:
+    def describe(self, settings: Settings, config: str, assets: Path | None) -> None:
         """Writes all that a later command needs. run.json comes last and vouches for the rest."""
         if (
             assets
@@ -70,14 +77,16 @@ class RunDir:
         ):
             with disk.replacing(self.assets) as partial:
                 shutil.copytree(assets, partial)
-        disk.write_json(self.path / "hparams.json", hparams.values())
+        disk.write_json(self.path / "hparams.json", settings.run.saved_hparams)
         disk.write_text(self.config, config)
         commands = [*(self.record() or {}).get("commands", []), sys.argv]
         disk.write_json(
             self.path / "run.json",
             {
                 "format_version": FORMAT_VERSION,
-                **names,
+                **{name: getattr(settings.run, name) for name in _RECORDED},
+                "data": dataclasses.asdict(settings.data),
+                "decode_hparams": settings.decode.decode_hparams,
                 "versions": _versions(),
                 "commands": commands,
             },
@@ -120,10 +129,13 @@ class RunDir:
             yield
 
     def is_running(self, task: str) -> bool:
-        """Whether a living process has claimed `task`."""
+        """Whether a living process has claimed `task`. A read-only run can be asked too."""
         try:
-            with disk.locked(self.task_file(task, "lock"), wait=False):
+            with self.task_file(task, "lock").open() as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
                 return False
+        except FileNotFoundError:
+            return False
         except BlockingIOError:
             return True
 

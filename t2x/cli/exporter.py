@@ -1,0 +1,55 @@
+"""t2x-exporter: a checkpoint as a SavedModel."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from t2x import process
+from t2x.cli.exits import command
+from t2x.cli.flags import Command, own_options, required_run
+from t2x.console import log
+from t2x.options import Options, option
+
+
+@dataclass(frozen=True)
+class ExportFlags(Options):
+    """Exporting"""
+
+    export_dir: str | None = option(
+        None, "Writes STEP/ there. Default: OUTPUT_DIR/export.", path=True
+    )
+
+
+COMMAND = Command(
+    "t2x-exporter",
+    "Writes a SavedModel that loads without t2x. The decode hparams are fixed in it.",
+    [ExportFlags],
+    shared=(
+        *("output_dir", "usr_dir", "model", "hparams_set", "hparams", "problem", "data_dir"),
+        *("decode_hparams", "checkpoint_path"),
+    ),
+    takes_t2t_flags=True,
+)
+
+
+@command
+def main(argv: Sequence[str]) -> None:
+    given, _ = COMMAND.parse(argv)
+    run = required_run(given)
+    process.import_tensorflow()
+    from t2x.cli.settings import load_hparams, load_settings
+    from t2x.inference.export import export
+    from t2x.inference.saved import recipe_for
+    from t2x.inference.sessions import LocalRunConfig
+    from t2x.run_dir.checkpoints import find_checkpoint
+
+    settings = load_settings(given)
+    checkpoint = find_checkpoint(run.path, settings.decode.checkpoint_path)
+    recipe = recipe_for(run, settings, load_hparams(settings.run))
+    folder = Path(own_options(ExportFlags, given).export_dir or run.path / "export")
+    config = LocalRunConfig(str(run.path), settings.devices)
+    log.info(f"Exported step {checkpoint.step} to {export(recipe, config, checkpoint, folder)}")
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

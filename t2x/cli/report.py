@@ -1,0 +1,64 @@
+"""t2x-report: runs side by side."""
+
+import shutil
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.cells import cell_len
+
+from t2x import disk
+from t2x.cli.exits import command
+from t2x.cli.flags import Command, own_options
+from t2x.console import log
+from t2x.errors import UsageError
+from t2x.options import Options, option
+from t2x.report.page import page
+from t2x.report.summary import find_runs, table
+
+
+@dataclass(frozen=True)
+class ReportFlags(Options):
+    """Reporting"""
+
+    html: str | None = option(None, "Also write a page with curves and samples here.", path=True)
+
+
+COMMAND = Command(
+    "t2x-report",
+    "Prints the status, differing hparams, best metrics and speed of runs, or of folders of runs.",
+    [ReportFlags],
+    arguments="RUN...",
+)
+
+
+@command
+def main(argv: Sequence[str]) -> None:
+    given, places = COMMAND.parse(argv)
+    target = own_options(ReportFlags, given).html
+    if target and Path(target).is_dir():
+        raise UsageError(f"--html: {target} is a folder. Name a file: --html=report.html.")
+    runs = find_runs(places or ["runs"])
+    rows = [[_printable(cell) for cell in row] for row in table(runs)]
+    lines = _aligned(rows)
+    turned = _aligned(list(zip(*rows, strict=True)))
+    too_wide = sys.stdout.isatty() and len(lines[0]) > shutil.get_terminal_size().columns
+    print("\n".join(turned if too_wide and len(turned[0]) < len(lines[0]) else lines))
+    if target:
+        disk.write_text(Path(target), page(runs))
+        log.info(f"Wrote {target}")
+
+
+def _printable(cell: str) -> str:
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in cell)
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    padded = ([c + " " * (w - cell_len(c)) for c, w in zip(r, widths, strict=True)] for r in rows)
+    return ["  ".join(row).rstrip() for row in padded]
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

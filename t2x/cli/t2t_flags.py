@@ -1,0 +1,67 @@
+"""Tensor2Tensor's flags that t2x does not have: each is translated, explained or refused."""
+
+from collections.abc import Collection, Sequence
+
+from absl import flags
+
+from t2x.console import log
+from t2x.errors import UsageError
+
+# A name that ends in "?" is a switch.
+TRANSLATED = {
+    "eval_use_test_set?": "--eval_set=name=eval,split=test",
+    "profile?": "--dbgprofile",
+}
+HARMLESS = {
+    "master worker_job worker_replicas worker_id ps_job ps_replicas": "TF_CONFIG gives the roles",
+    "ps_gpu gpu_order locally_shard_to_cpu?": "bind ClusterOptions.gpus in gin to assign GPUs",
+    "worker_gpu_memory_fraction": "GPU memory grows as needed",
+    "std_server_protocol": "the servers speak gRPC",
+    "optionally_use_dist_strat?": "--worker_gpu and --sync choose how to distribute",
+    "generate_data?": "missing data is always generated",
+    "num_shards task_id task_id_start task_id_end num_concurrent_processes": (
+        "one process generates, and sizes the shards itself"
+    ),
+    "eval_throttle_seconds": "nothing holds evaluation back unless --eval_time_share is given",
+    "eval_run_autoregressive?": "BLEU always comes from decoded text",
+    "keep_checkpoint_every_n_hours": "--keep_checkpoint_max=0 keeps all, and best/ the best",
+    "log_device_placement?": "--verbose lists each variable's device",
+    "enable_graph_rewriter? xla_compile? xla_jit_level": "TensorFlow's defaults apply",
+    "gpu_automatic_mixed_precision?": "the built-in models compute in float32",
+    "decode_in_memory? keep_timestamp?": "decoding streams its input to a new file",
+    "export_saved_model_api_version use_guarantee_const_getter?": "there is one kind of export",
+    "tpu_num_shards tpu_job_name tpu_zone gcp_project": "there is no TPU support",
+    "logtostderr? alsologtostderr? verbosity": "the log goes to standard error",
+}
+IMPOSSIBLE = {
+    "use_tpu? use_tpu_estimator? cloud_tpu_name": "TensorFlow dropped TPUEstimator",
+    "cloud_mlengine? cloud_mlengine_master_type": "t2x-launch --tfjob_image writes a Kubeflow job",
+    "hparams_range autotune_objective autotune_maximize? autotune_max_trials"
+    " autotune_parallel_trials": "t2x-sweep runs sweeps",
+    "score_file": "score files with t2x-trainer --schedule=evaluate --eval_set=name=N,data=FILES",
+    "decode_shards": "split the file, and run a decoder on each part",
+    "max_cases": "yield fewer samples from generate_samples",
+}
+
+
+def translate(argv: Sequence[str], own: Collection[str]) -> list[str]:
+    """`argv` without those flags, and with what they translate to. A command's `own` flags stay."""
+    values, meanings = flags.FlagValues(), {}
+    for table in (TRANSLATED, HARMLESS, IMPOSSIBLE):
+        for names, text in table.items():
+            for name in set(names.split()) - set(own):
+                define = flags.DEFINE_boolean if name.endswith("?") else flags.DEFINE_string
+                define(name.rstrip("?"), None, "", values)
+                meanings[name.rstrip("?")] = table, text
+    rest = values(["", *argv], known_only=True)[1:]
+    for name, (table, text) in sorted(meanings.items()):
+        value = values[name].value
+        if table is HARMLESS and value is not None:
+            log.warning(f"Tensor2Tensor's --{name} has no effect here: {text}.")
+        elif value in (None, False, "", "None") or (name, value) == ("decode_shards", "1"):
+            continue
+        elif table is IMPOSSIBLE:
+            raise UsageError(f"Tensor2Tensor's --{name} cannot be honoured: {text}. Leave it out.")
+        else:
+            rest.insert(0, text)
+    return rest

@@ -1,0 +1,30 @@
+"""From a problem's name to an instance of it."""
+
+from pathlib import Path
+
+from t2x import registry
+from t2x.data import t2t_records
+from t2x.data.problem import Problem, check_takes_files
+from t2x.data.text_problem import TextProblem
+from t2x.errors import UsageError
+from t2x.options import SPLITS, DataOptions
+
+
+def make_problem(name: str, data: DataOptions, assets: Path | None = None) -> Problem:
+    """A registered problem, or one that Tensor2Tensor generated; not yet prepared.
+
+    `assets` are those of the run that it is for.
+    """
+    known = name in registry.PROBLEMS.names()
+    kind = None if known else t2t_records.kind_of(data.data_dir, name, assets)
+    is_unregistered, kind = bool(kind), kind or registry.problem(name)
+    if not (isinstance(kind, type) and issubclass(kind, Problem)):
+        raise UsageError(f"The problem {name!r} must be a class that derives from t2x.Problem.")
+    has_records = issubclass(kind, TextProblem) and t2t_records.shards(data.data_dir, name, "train")
+    if is_unregistered or (has_records and not kind.takes_files):
+        kind = type(kind.__name__, (t2t_records.InPlace, kind), {})
+    problem = kind(data)
+    problem.name = name
+    if any(problem.files(split) for split in SPLITS):
+        check_takes_files(problem)
+    return problem

@@ -1,0 +1,127 @@
+"""Learns, imports and loads the vocabulary in a folder of assets."""
+
+import collections
+import io
+import os
+import random
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+import sentencepiece
+
+from t2x import disk
+from t2x.data.t2t_vocabularies import Bytes, WordPieces, missing_pieces
+from t2x.data.vocabulary import EOS, PAD, UNKNOWN, Subwords, Tokens, Vocabulary, split
+from t2x.errors import UsageError, unknown
+
+KINDS = ("subword", "word", "character")
+
+_SUBWORD_FILE, _TOKEN_FILE = "vocab.model", "vocab.json"
+_RESERVED = ["<pad>", "<EOS>", "<unk>"]
+_SUBWORD_SAMPLE_LINES = 100_000
+_MOST_COUNTED_TOKENS = 5_000_000
+
+
+def build_vocabulary(kind: str, texts: Iterable[str], size: int, folder: Path) -> None:
+    """Learns at most `size` entries from `texts`, and saves them in `folder`."""
+    if kind not in KINDS:
+        raise unknown("vocab_type", kind, KINDS)
+    if size is None or size <= len(_RESERVED):
+        raise UsageError(f"vocab_size must be more than {len(_RESERVED)}, not {size}.")
+    if kind == "subword":
+        (folder / _SUBWORD_FILE).write_bytes(_learn_subwords(texts, size))
+        return
+    separator = " " if kind == "word" else ""
+    counts: collections.Counter[str] = collections.Counter()
+    for text in texts:
+        counts.update(split(text, separator))
+        if len(counts) > max(_MOST_COUNTED_TOKENS, 4 * size):
+            counts = collections.Counter(dict(counts.most_common(len(counts) // 2)))
+    del counts[_RESERVED[UNKNOWN]]
+    ranked = sorted(counts, key=lambda token: (-counts[token], token))
+    tokens = [*_RESERVED, *ranked][:size]
+    disk.write_json(folder / _TOKEN_FILE, {"separator": separator, "tokens": tokens})
+
+
+def import_t2t_vocabulary(file: Path | None, oov_token: str | None, folder: Path) -> None:
+    """Saves a vocabulary file of Tensor2Tensor's in `folder`. None stands for its bytes."""
+    if file is None:
+        disk.write_json(folder / _TOKEN_FILE, {"kind": "t2t_bytes"})
+        return
+    try:
+        lines = [line.strip() for line in file.read_bytes().decode("utf-8-sig").split("\n")]
+    except (OSError, UnicodeError) as error:
+        raise UsageError(f"Cannot read the vocabulary {file}: {error}. Check the path.") from error
+    lines = lines[:-1] if lines[-1] == "" else lines
+    if len(lines) <= UNKNOWN:
+        raise UsageError(f"{file} has {len(lines)} entries. Give one that has a token a line.")
+    if lines[PAD].strip("'\"") == "<pad>_":
+        pieces = [line[1:-1] if line[:1] + line[-1:] in ("''", '""') else line for line in lines]
+        if lacking := missing_pieces(pieces):
+            raise UsageError(
+                f"{file} lacks the pieces {lacking[:5]}: it is cut short. Copy it again."
+            )
+        disk.write_json(folder / _TOKEN_FILE, {"kind": "t2t_subwords", "tokens": pieces})
+        return
+    usual = [oov_token] if oov_token else ["<unk>", "<UNK>", "UNK"]
+    found = [lines.index(token) for token in usual if token in lines]
+    if not found:
+        raise UsageError(
+            f"{file} has no {usual[0]!r} to stand for unknown words. Add it as the last line, or"
+            " name another: --problem_options=oov_token=TOKEN."
+        )
+    disk.write_json(folder / _TOKEN_FILE, {"separator": None, "unknown": found[0], "tokens": lines})
+
+
+def load_vocabulary(folder: Path) -> Vocabulary:
+    """The vocabulary that was saved there."""
+    if (folder / _SUBWORD_FILE).exists():
+        return Subwords((folder / _SUBWORD_FILE).read_bytes())
+    saved = disk.read_json(folder / _TOKEN_FILE)
+    if not saved:
+        raise UsageError(f"{folder} holds no vocabulary. Copy a run directory whole, with assets/.")
+    if "kind" in saved:
+        return WordPieces(saved["tokens"]) if saved["kind"] == "t2t_subwords" else Bytes()
+    return Tokens(**saved)
+
+
+def copy_vocabulary(source: Path, target: Path) -> bool:
+    """Copies a folder's vocabulary; False if it has none."""
+    return bool([shutil.copy(file, target) for file in source.glob("vocab.*")])
+
+
+def _learn_subwords(texts: Iterable[str], size: int) -> bytes:
+    sample: list[str] = []
+    chance = random.Random(0)
+    for seen, text in enumerate(texts):
+        if seen < _SUBWORD_SAMPLE_LINES:
+            sample.append(text[:4000])
+        elif (place := chance.randrange(seen + 1)) < _SUBWORD_SAMPLE_LINES:
+            sample[place] = text[:4000]
+    model = io.BytesIO()
+    try:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(sample),
+            model_writer=model,
+            model_type="bpe",
+            vocab_size=size,
+            hard_vocab_limit=False,
+            byte_fallback=True,
+            normalization_rule_name="identity",
+            remove_extra_whitespaces=False,
+            max_sentence_length=16_000,
+            pad_id=PAD,
+            eos_id=EOS,
+            unk_id=UNKNOWN,
+            bos_id=-1,
+            num_threads=min(os.cpu_count() or 1, 16),
+            minloglevel=2,
+        )
+    except RuntimeError as error:
+        raise UsageError(
+            f"Cannot learn {size} subwords from this text: {str(error).rpartition('] ')[2]}"
+            " Subwords need text, and room for 259 entries plus its characters. Raise vocab_size,"
+            " or use --problem_options=vocab_type=character."
+        ) from error
+    return model.getvalue()

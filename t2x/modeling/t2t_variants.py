@@ -1,0 +1,52 @@
+"""Tensor2Tensor's switches between variants of the Transformer, and the one that t2x computes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from t2x.errors import UsageError
+
+STANDARD: dict[str, Any] = {
+    "activation_dtype": "float32",
+    "attention_key_channels": 0,
+    "attention_value_channels": 0,
+    "attention_variables_3d": False,
+    "causal_decoder_self_attention": True,
+    "ffn_layer": "dense_relu_dense",
+    "grad_noise_scale": 0.0,
+    "hard_attention_k": 0,
+    "layer_postprocess_sequence": "da",
+    "layer_preprocess_sequence": "n",
+    "max_input_seq_length": 0,
+    "max_target_seq_length": 0,
+    "min_length": 0,
+    "multiply_embedding_mode": "sqrt_depth",
+    "norm_type": "layer",
+    "num_area_layers": 0,
+    "pos": "timing",
+    "prepend_mode": "none",
+    "proximity_bias": False,
+    "scheduled_sampling_prob": 0.0,
+    "self_attention_type": "dot_product",
+    "shared_embedding_and_softmax_weights": True,
+    "symbol_dropout": 0.0,
+    "unidirectional_encoder": False,
+    "use_fixed_batch_size": False,
+    "use_target_space_embedding": True,
+    "vocab_divisor": 1,
+    "weight_dtype": "float32",
+    "weight_noise": 0.0,
+}
+
+
+def refuse_other_variants(hparams: Mapping[str, Any]) -> None:
+    """Names each switch that asks for something else, since it would be ignored."""
+    other = [
+        f"{name}={hparams[name]!r} (only {value!r})"
+        for name, value in STANDARD.items()
+        if hparams.get(name, value) != value
+    ]
+    if other:
+        raise UsageError(
+            f"t2x's Transformer does not support Tensor2Tensor's {', '.join(other)}. Use the"
+            " supported value, or write the variant as a model of your own."
+        )

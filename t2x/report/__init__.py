@@ -1,0 +1,1 @@
+"""Summaries of runs, read from their files without TensorFlow."""

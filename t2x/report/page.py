@@ -1,0 +1,95 @@
+"""One self-contained HTML page. Everything from a run is escaped, and the page allows no script."""
+
+import base64
+import io
+from collections.abc import Iterator, Sequence
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from t2x import disk
+from t2x.errors import require
+from t2x.report.summary import Summary, table
+
+_COLUMNS = ("picture", "inputs", "targets", "outputs")
+_MOST_SAMPLES, _MOST_CHARACTERS, _MOST_CURVES = 20, 600, 8
+_HEAD = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width">
+<title>t2x report</title>
+<style>
+body { font: 15px/1.4 system-ui, sans-serif; margin: 2em; color: #222; background: #fff }
+section { overflow-x: auto }
+table { border-collapse: collapse }
+th, td { text-align: left; vertical-align: top; padding: .3em .8em; border-bottom: 1px solid #ddd }
+td { white-space: pre-wrap; font-variant-numeric: tabular-nums; max-width: 36em }
+td img { min-height: 72px; max-width: 100%; image-rendering: pixelated }
+figure { display: inline-block; margin: 0 1em 1em 0 }
+figcaption { font-weight: 600; text-align: center }
+</style>
+"""
+
+
+def page(runs: Sequence[Summary]) -> str:
+    """The table, learning curves and qualitative samples."""
+    matplotlib = require("matplotlib", "report")
+    palette = matplotlib.colormaps["tab10" if len(runs) <= 10 else "tab20"].colors
+    colours = [matplotlib.colors.to_hex(palette[n % len(palette)]) for n in range(len(runs))]
+    header, *rows = ([escape(cell) for cell in row] for row in table(runs))
+    for row, colour in zip(rows, colours, strict=True):
+        row[0] = f'<span style="color: {colour}">■</span>&nbsp;{row[0]}'
+    samples = [part for run in runs for part in _samples(run)]
+    parts = [_HEAD, "<h1>Runs</h1>", _table(header, rows), "<h2>Learning curves</h2>"]
+    parts += [*_curves(runs, colours), *(["<h2>Samples</h2>", *samples] if samples else [])]
+    return "\n".join([*parts, "</html>\n"])
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = ["".join(f"<th>{cell}</th>" for cell in header)]
+    lines += ["".join(f"<td>{cell}</td>" for cell in row) for row in rows]
+    return "<section><table>" + "\n".join(f"<tr>{x}</tr>" for x in lines) + "</table></section>"
+
+
+def _image(content: bytes, kind: str, text: str) -> str:
+    data = base64.b64encode(content).decode()
+    return f'<img alt="{escape(text)}" src="data:image/{kind};base64,{data}">'
+
+
+def _curves(runs: Sequence[Summary], colours: Sequence[str]) -> Iterator[str]:
+    wanted = [("train", "loss")]
+    for run in runs:
+        sets = dict.fromkeys(record["set"] for record in run.records)
+        shown = [name for name in sets if not (run.path / "qualitative" / name).exists()]
+        wanted += [(s, m) for s in shown if s != "train" for m in run.metrics(s)[:_MOST_CURVES]]
+    for set_name, metric in dict.fromkeys(wanted):
+        figure = require("matplotlib.figure", "report").Figure((4.2, 2.8), layout="constrained")
+        axes, svg, title = figure.subplots(), io.BytesIO(), f"{set_name} {metric}"
+        for run, colour in zip(runs, colours, strict=True):
+            if points := run.curve(set_name, metric):
+                marker = "." if len(points) < 30 else ""
+                axes.plot(*zip(*points, strict=True), color=colour, marker=marker)
+        axes.set_xlabel("step")
+        axes.grid(alpha=0.3)
+        axes.spines[["top", "right"]].set_visible(False)
+        figure.savefig(svg, format="svg")
+        picture = _image(svg.getvalue(), "svg+xml", title)
+        yield f"<figure><figcaption>{escape(title)}</figcaption>{picture}</figure>"
+
+
+def _samples(run: Summary) -> Iterator[str]:
+    for file, records in run.samples():
+        columns = [name for name in _COLUMNS if any(name in record for record in records)]
+        rows = [[_cell(file, n, record) for n in columns] for record in records[:_MOST_SAMPLES]]
+        title = f"{run.name}: {file.parent.name} at {file.stem.replace('-', ' ')}"
+        yield f"<h3>{escape(title)}</h3>{_table(columns, rows)}"
+
+
+def _cell(file: Path, name: str, record: dict[str, Any]) -> str:
+    value = record.get(name, "")
+    if name == "picture" and (picture := file.parent / Path(value).name).is_file():
+        return _image(picture.read_bytes(), "png", picture.name)
+    text = value if isinstance(value, str) else disk.to_json(value)
+    return escape(text[:_MOST_CHARACTERS]) + "…" * (len(text) > _MOST_CHARACTERS)

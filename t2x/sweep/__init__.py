@@ -1,0 +1,1 @@
+"""Hparam sweeps: each trial is an ordinary run."""

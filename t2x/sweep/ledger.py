@@ -1,0 +1,51 @@
+"""sweep.json: all that a sweep knows, so that it can stop at any moment."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from t2x import disk
+from t2x.errors import UsageError
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class Trial:
+    """`state` is running, finished, pruned or failed. `scores` are pairs of step and score."""
+
+    number: int
+    hparams: dict[str, Any]
+    state: str = "running"
+    scores: list[list[float]] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        """That of its run directory."""
+        return f"trial-{self.number}"
+
+
+@dataclass
+class Ledger:
+    """The flags as they were given, where they were given, the ranges and the trials."""
+
+    flags: dict[str, Any]
+    cwd: str
+    ranges: dict[str, dict[str, Any]] = field(default_factory=dict)
+    trials: list[Trial] = field(default_factory=list)
+
+    @staticmethod
+    def read(folder: Path) -> "Ledger | None":
+        """None where no sweep has begun."""
+        saved = disk.read_json(folder / "sweep.json")
+        if saved is None:
+            return None
+        if saved.pop("format_version") > FORMAT_VERSION:
+            raise UsageError(f"{folder} was made by a newer t2x. Upgrade t2x to use it.")
+        return Ledger(**{**saved, "trials": [Trial(**trial) for trial in saved["trials"]]})
+
+    def write(self, folder: Path) -> None:
+        """Replaces the file."""
+        saved = {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
+        disk.write_json(folder / "sweep.json", saved)

@@ -1,0 +1,100 @@
+"""Runs a sweep's trials as trainer processes."""
+
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from t2x.children import CaughtSignal, share_cores, start_child, trainer_command
+from t2x.console import log, number
+from t2x.errors import Interrupted
+from t2x.overrides import spelled
+from t2x.run_dir.best import Goal
+from t2x.run_dir.directory import RunDir
+from t2x.run_dir.metrics import read_metrics
+from t2x.sweep.ledger import Ledger, Trial
+from t2x.sweep.search import Search, best_score
+
+_POLL_SECONDS = 0.25
+
+
+class Runner:
+    """`flags_of` gives a trial's trainer flags, all but --output_dir."""
+
+    def __init__(
+        self,
+        folder: Path,
+        ledger: Ledger,
+        search: Search,
+        goal: Goal,
+        flags_of: Callable[[Trial], list[str]],
+    ) -> None:
+        self._folder, self._ledger, self._search = folder, ledger, search
+        self._goal, self._flags_of = goal, flags_of
+        self._running: dict[int, tuple[Trial, subprocess.Popen[str]]] = {}
+
+    def run(self, total: int, parallel: int, prunes: bool) -> None:
+        """Returns once `total` trials have ended. Those that were under way are resumed first."""
+        trials, cores = self._ledger.trials, share_cores(parallel)
+        waiting = [trial for trial in trials if trial.state == "running"]
+        with CaughtSignal() as caught:
+            try:
+                while (self._running or waiting or len(trials) < total) and not caught.number:
+                    for slot in set(range(parallel)) - set(self._running):
+                        if not waiting and len(trials) < total:
+                            trials.append(Trial(len(trials), self._search.suggest()))
+                            waiting.append(trials[-1])
+                        if waiting:
+                            self._start(slot, waiting.pop(0), cores[slot])
+                    time.sleep(_POLL_SECONDS)
+                    for slot in list(self._running):
+                        self._check(slot, prunes)
+            finally:
+                _stop([process for _, process in self._running.values()])
+        if caught.number:
+            log.info("Stopped. Run the same command to go on.")
+            raise Interrupted(128 + caught.number)
+
+    def _start(self, slot: int, trial: Trial, cores: list[int]) -> None:
+        self._ledger.write(self._folder)
+        flags = [*self._flags_of(trial), f"--output_dir={self._folder / trial.name}"]
+        with self._log_of(trial).open("a") as output:
+            self._running[slot] = trial, start_child(trainer_command(flags), cores, output, {})
+        log.info(f"{trial.name} started: {spelled(trial.hparams)}")
+
+    def _check(self, slot: int, prunes: bool) -> None:
+        (trial, process), goal = self._running[slot], self._goal
+        status, run = process.poll(), RunDir(self._folder / trial.name)
+        scored = [record for record in read_metrics(run.path) if record["set"] == goal.set_name]
+        scores = [[r["step"], r[goal.metric]] for r in scored if r.get(goal.metric) is not None]
+        is_new, trial.scores = scores != trial.scores, scores
+        if status is None:
+            if not (prunes and is_new and self._search.should_prune(trial)):
+                return
+            _stop([process])
+            status = process.returncode
+            trial.state = "pruned"
+        if status == 0 or trial.state != "pruned":
+            trial.state = "finished" if status == 0 and scores else "failed"
+        del self._running[slot]
+        self._ledger.write(self._folder)
+        if trial.state == "pruned":
+            run.set_status("interrupted", step=run.status().get("step"), reason="pruned")
+        if trial.state == "failed":
+            last = self._log_of(trial).read_text(errors="replace").strip().rpartition("\n")[2]
+            cause = last if status else f"it recorded no {goal.metric}."
+            log.warning(f"{trial.name} failed: {cause} See {self._log_of(trial)}")
+        else:
+            log.info(
+                f"{trial.name} {trial.state}: {goal.metric} {number(best_score(trial, goal) or 0)}"
+            )
+
+    def _log_of(self, trial: Trial) -> Path:
+        return self._folder / f"{trial.name}.log"
+
+
+def _stop(processes: list[subprocess.Popen[str]]) -> None:
+    for process in processes:
+        process.terminate()
+    for process in processes:
+        process.wait()
