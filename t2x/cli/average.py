@@ -34,7 +34,7 @@ def main(argv: Sequence[str]) -> None:
     from t2x.run_dir.checkpoints import Checkpoints, find_checkpoint
     from t2x.run_dir.derived import average
 
-    trained = [each.step for each in Checkpoints(run.path).all() if each.step] or [None]
+    trained = [str(each.step) for each in Checkpoints(run.path).all() if each.step] or [""]
     names = options.checkpoints.split(",") if options.checkpoints else trained[-options.last :]
     chosen = [find_checkpoint(run.path, name) for name in names]
     if not options.checkpoints and len(chosen) < options.last:

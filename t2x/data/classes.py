@@ -85,6 +85,6 @@ def confusion_scores(matrix: np.ndarray, names: Sequence[str] = ()) -> dict[str,
     }
     for kind, values in [("f1", f1), ("iou", iou)] if names else []:
         scores.update(
-            {f"{kind}_{names[n]}": value for n, value in zip(occurs, values, strict=True)}
+            {f"{kind}_{names[n]}": value for n, value in zip(occurs.tolist(), values, strict=True)}
         )
     return {name: float(value) for name, value in scores.items()}

@@ -56,7 +56,7 @@ class ImageProblem(RecordProblem):
                 f"Images are resized to {shape[0]} × {shape[1]} (the problem option max_size)."
             )
         grey = all(_is_grey(sample["image"]) for sample in samples)
-        mean, square = np.mean(moments, axis=0, dtype=np.float64).tolist()
+        mean, square = map(float, np.array(moments, np.float64).mean(0))
         deviation = max(square - mean**2, 1) ** 0.5
         disk.write_json(
             folder / _FILE,

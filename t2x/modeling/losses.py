@@ -7,6 +7,10 @@ import tensorflow as tf
 
 from t2x.modeling.model import Mean
 
+# Not a power of two: rows that far apart would fight over the same lines of the cache.
+_SLICE = 688
+_MOST_SLICES = 47
+
 
 def token_losses(
     rows: tf.Tensor, table: tf.Tensor, labels: tf.Tensor, smoothing: float, training: bool
@@ -75,12 +79,24 @@ def _softmax(logits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 @tf.custom_gradient
 def _log_sum_exp(rows: tf.Tensor, table: tf.Tensor) -> Any:
-    probabilities, normalizer = _softmax(tf.matmul(rows, table, transpose_b=True))
+    """Works on a slice of the vocabulary at a time, whose logits stay in the processor's cache."""
+    size = table.shape[0]
+    width = (
+        size if tf.config.list_physical_devices("GPU") else max(_SLICE, -(-size // _MOST_SLICES))
+    )
+    slices = tf.split(table, [min(width, size - start) for start in range(0, size, width)])
+    shares, normalizers = zip(
+        *(_softmax(tf.matmul(rows, part, transpose_b=True)) for part in slices), strict=True
+    )
+    normalizer = tf.reduce_logsumexp(tf.stack(normalizers), 0)
 
     def gradient(upstream: tf.Tensor) -> Any:
-        # Scaling the narrow matrices spares a pass over the wide one.
-        scale = upstream[:, None]
-        to_table = tf.matmul(probabilities, rows * scale, transpose_a=True)
-        return tf.matmul(probabilities, table) * scale, to_table
+        to_rows, to_table = [], []
+        for part, share, own in zip(slices, shares, normalizers, strict=True):
+            # Scaling the narrow matrices spares a pass over the wide one.
+            scale = (upstream * tf.exp(own - normalizer))[:, None]
+            to_rows.append(tf.matmul(share, part) * scale)
+            to_table.append(tf.matmul(share, rows * scale, transpose_a=True))
+        return tf.add_n(to_rows), tf.concat(to_table, 0)
 
     return normalizer, gradient

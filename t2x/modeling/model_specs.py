@@ -145,6 +145,9 @@ def _apply(recipe: Recipe, pairs: Gradients, rate: tf.Tensor) -> tf.Operation:
     hparams = recipe.hparams
     optimizer = optimizer_factory(hparams)(rate, hparams)
     gradients, variables = (list(column) for column in zip(*pairs, strict=True))
+    if isinstance(optimizer, _v1.train.AdamOptimizer) and "/job:ps" not in variables[0].device:
+        # Adam moves every row anyway, and only its dense update is one fused op.
+        gradients = [tf.convert_to_tensor(gradient) for gradient in gradients]
     if hparams.clip_grad_norm:
         gradients, _ = tf.clip_by_global_norm(gradients, hparams.clip_grad_norm)
     decays = []

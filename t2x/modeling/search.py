@@ -9,6 +9,7 @@ from t2x.data.vocabulary import EOS, PAD
 from t2x.hparams import Values
 
 _NEVER = -1e9
+_BLOCK = 64
 
 # (last ids [rows], position, state, memory) -> (logits [rows, vocabulary], state).
 # The state has a row for each beam, and the memory one for each sentence.
@@ -131,17 +132,29 @@ def _candidates(
     logits: tf.Tensor, must: tf.Tensor, width: int, settings: Values, seed: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Each row's few possible next ids and their log-probabilities; `must` forces one if not 0."""
-    size = tf.shape(logits)[1]
     if settings.sampling_temp:
         tokens = _sample(logits, settings, seed)
     else:
-        tokens = tf.math.top_k(logits, tf.minimum(2 * width + 1, size)).indices
+        tokens = _likeliest(logits, 2 * width + 1)
     is_forced = tf.not_equal(must, 0)[:, None]
     only = must[:, None] * tf.one_hot(0, tf.shape(tokens)[1], 1, 0)
     tokens = tf.where(is_forced, only, tokens)
     gains = _pick(tf.nn.log_softmax(logits), tokens)
     gains = tf.where(is_forced & tf.not_equal(tokens, EOS), 0.0, gains)  # A prefix is given.
     return tokens, tf.where(tf.equal(tokens, PAD), _NEVER, gains)
+
+
+def _likeliest(logits: tf.Tensor, count: int) -> tf.Tensor:
+    """Each row's top ids. They lie in its top blocks, and a maximum costs far less than a sort."""
+    size = logits.shape[1]
+    if size is None or size < 4 * count * _BLOCK:
+        return tf.math.top_k(logits, tf.minimum(count, tf.shape(logits)[1])).indices
+    if size % _BLOCK:
+        logits = tf.pad(logits, [[0, 0], [0, -size % _BLOCK]], constant_values=_NEVER)
+    blocks = tf.reshape(logits, [-1, logits.shape[1] // _BLOCK, _BLOCK])
+    best = tf.math.top_k(tf.reduce_max(blocks, 2), count).indices
+    within = tf.math.top_k(tf.reshape(_pick(blocks, best), [-1, count * _BLOCK]), count).indices
+    return _pick(best, within // _BLOCK) * _BLOCK + within % _BLOCK
 
 
 def _sample(logits: tf.Tensor, settings: Values, seed: tf.Tensor) -> tf.Tensor:

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 import t2x
@@ -25,7 +26,9 @@ class LstmLm(t2x.Model):
         self.embedding = self.softmax = variable("embedding", [self.size, self.width], small)
         if not hp.shared_embedding_and_softmax_weights:
             self.softmax = variable("softmax_embedding", [self.size, self.width], small)
-        self.bias = variable("softmax_bias", [self.size], tf.compat.v1.zeros_initializer())
+        # Starting from Zipf's law keeps the layers from saturating to learn word frequencies.
+        zipf = tf.compat.v1.constant_initializer(-np.log(np.arange(self.size) + 2.0))
+        self.bias = variable("softmax_bias", [self.size], zipf)
         self.layers = [
             LSTM(f"lstm_{n}", self.width, hp.hidden_size, hp.projection_size)
             for n in range(hp.num_hidden_layers)
@@ -57,8 +60,9 @@ class LstmLm(t2x.Model):
         uniform = tf.random.stateless_uniform([count], self.seed())
         drawn = tf.clip_by_value(tf.cast(tf.exp(uniform * span), tf.int32) - 1, 0, self.size - 1)
         ids = tf.concat([drawn, labels], 0)
-        expected = count * tf.math.log1p(1 / tf.cast(ids + 1, tf.float32)) / span
-        biases = tf.gather(self.bias, ids) - tf.math.log(expected)
+        expected = count * tf.math.log1p(1 / tf.cast(drawn + 1, tf.float32)) / span
+        # The label is counted once and exactly, so the sum estimates the full normaliser.
+        biases = tf.gather(self.bias, ids) - tf.pad(tf.math.log(expected), [[0, tf.size(labels)]])
         rivals, truths = tf.split(tf.nn.embedding_lookup(self.softmax, ids), [count, -1])
         wrong = tf.nn.bias_add(tf.matmul(outputs, rivals, transpose_b=True), biases[:count])
         wrong = tf.where(tf.equal(labels[:, None], drawn), -1e9, wrong)
