@@ -15,6 +15,7 @@ from t2x.run_dir.metrics import read_metrics
 
 ROOT = Path(__file__).parents[1]
 TOYS = str(ROOT / "tests" / "toys.py")
+FIXTURES = ROOT / "tests" / "fixtures"
 TOY = {"usr_dir": TOYS, "model": "net", "hparams_set": "toy", "random_seed": 1}
 TEXT = {"model": "transformer", "hparams_set": "transformer_toy", "problem": "reversed"}
 

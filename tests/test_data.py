@@ -19,9 +19,9 @@ from t2x.cli import datagen
 from t2x.data.classes import confusion, confusion_scores
 from t2x.data.coref_scores import coref_scores
 from t2x.data.download import fetch
-from t2x.data.problem import make_problem
+from t2x.data.lookup import make_problem
 from t2x.data.token_batches import plan_batches
-from t2x.data.vocabulary import build_vocabulary, load_vocabulary
+from t2x.data.vocabulary_files import build_vocabulary, load_vocabulary
 from t2x.data.word_vectors import WordVectors, save_vectors
 
 CORPUS = ["the  cat sat ", " on <EOS> the mat", "Größe\tzählt", ""]

@@ -7,8 +7,8 @@ import pytest
 from support import train
 
 import t2x
+from t2x.children import share_cores
 from t2x.cli import launch
-from t2x.cluster.launcher import share_cores
 
 A, B, C = "127.0.0.1:1", "127.0.0.1:2", "127.0.0.1:3"
 
@@ -115,6 +115,7 @@ def test_a_tfjob_lists_each_job(capsys):
     assert specs["PS"]["template"]["spec"]["containers"][0]["args"] == [AWKWARD.replace("$", "$$")]
 
 
-def test_cores_are_shared_out():
-    assert share_cores([0, 1, 2, 3], 2) == [[0, 2], [1, 3]]
-    assert share_cores([0, 1], 3) == [[0], [1], [0]]
+def test_cores_are_shared_out(monkeypatch):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1, 2})
+    assert share_cores(2) == [[0, 2], [1]]
+    assert share_cores(4) == [[0], [1], [2], [0]]

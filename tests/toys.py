@@ -132,3 +132,13 @@ class Tables(t2x.Model):
         scale = self.local_copy(v1.get_variable("scale", [8], initializer=v1.ones_initializer()))
         rows = tf.nn.embedding_lookup(table, features["id"] * 397)
         return (tf.reduce_sum(rows * scale, 1) - tf.cast(features["id"] % 2, tf.float32)) ** 2
+
+
+@registry.register_ranged_hparams
+def toy_rates(rhp):
+    rhp.set_discrete("learning_rate", [-1.0, 0.001, 0.05])
+
+
+@registry.register_ranged_hparams
+def toy_scores(rhp):
+    rhp.set_categorical("scores", [[2.0], [1.0], [5.0]])

@@ -20,13 +20,18 @@ def padded(rows):
     return np.array([row + [0] * (max(map(len, rows)) - len(row)) for row in rows], np.int32)
 
 
-def restored(run, problem, data_dir, mode, build):
-    """A function from padded inputs and targets to what `build` makes of the model."""
+def saved_hparams(run, problem, data_dir):
     hparams = hparams_lib.create_hparams_from_json(f"{run}/hparams.json")
     for name in ("bottom", "top", "loss", "name", "weights_fn"):
         setattr(hparams, name, {})
     hparams.data_dir = data_dir
     hparams_lib.add_problem_hparams(hparams, problem)
+    return hparams
+
+
+def restored(run, problem, data_dir, mode, build):
+    """A function from padded inputs and targets to what `build` makes of the model."""
+    hparams = saved_hparams(run, problem, data_dir)
     with tf.Graph().as_default():
         slots = [tf.placeholder(tf.int32, [None, None]) for _ in range(2)]
         space = tf.constant(hparams.problem_hparams.target_space_id)

@@ -132,10 +132,10 @@ def _candidates(
     logits: tf.Tensor, must: tf.Tensor, width: int, settings: Values, seed: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Each row's few possible next ids and their log-probabilities; `must` forces one if not 0."""
-    if settings.sampling_temp:
-        tokens = _sample(logits, settings, seed)
-    else:
-        tokens = _likeliest(logits, 2 * width + 1)
+    count = 2 * width + 1  # One of them may be padding.
+    tokens = (
+        _sample(logits, settings, seed) if settings.sampling_temp else _likeliest(logits, count)
+    )
     is_forced = tf.not_equal(must, 0)[:, None]
     only = must[:, None] * tf.one_hot(0, tf.shape(tokens)[1], 1, 0)
     tokens = tf.where(is_forced, only, tokens)

@@ -1,0 +1,39 @@
+"""Beam-4 decoding of test_2016, each system with the model that it trained, loaded and warm."""
+
+import json
+import time
+from typing import Any
+
+import environments
+import sacrebleu
+
+import t2x
+from benchmarks.workspace import SCRIPTS, Workspace, show
+
+
+def ask_t2t(work: Workspace, beam_size: int) -> Any:
+    files = ["ids/test.source", "ids/test.target", str(beam_size), "oracle.json"]
+    work.run(work.t2t(SCRIPTS / "t2t_side/oracle.py", "t2t", "ids", "pairs_tokens", *files))
+    return json.loads((work.folder / "oracle.json").read_text())
+
+
+def measure(work: Workspace) -> None:
+    vocabulary, sources = work.problem.vocabulary, work.lines("text/test.source")
+    with t2x.Predictor(work.folder / "t2x", "max_length=60") as predictor:
+        predictor.predict(sources[:32])
+        started = time.monotonic()
+        outputs = predictor.predict(sources)
+        ours = {"seconds": time.monotonic() - started, "outputs": outputs}
+    peers = {"Tensor2Tensor": ask_t2t(work, 4)}
+    work.run([environments.opennmt(work.folder) / "python", SCRIPTS / "opennmt_side/decode.py"])
+    peers.update(json.loads((work.folder / "opennmt.json").read_text()))
+    for result in peers.values():
+        rows = [[int(n) for n in line.split() if n.isdigit()] for line in result["outputs"]]
+        result["outputs"] = list(map(vocabulary.decode, rows))
+    results = {"t2x": ours, **peers}
+    show("Sentences/s", {name: len(sources) / each["seconds"] for name, each in results.items()})
+    for name, each in results.items():
+        bleu = sacrebleu.corpus_bleu(each["outputs"], [work.lines("text/test.target")])
+        print(
+            f"  {name}: BLEU {bleu.score:.1f}, {bleu.sys_len / len(sources):.1f} words a sentence"
+        )

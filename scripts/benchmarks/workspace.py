@@ -1,0 +1,104 @@
+"""The benchmark's folder: Multi30k as text and as ids, and each system's commands."""
+
+import functools
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import environments
+
+import t2x
+from t2x.data.lookup import make_problem
+
+SCRIPTS = environments.ROOT / "scripts"
+SIDES = {"source": "inputs", "target": "targets"}
+
+
+@dataclass
+class Workspace:
+    folder: Path
+    downloads: Path
+    steps: int
+
+    def fresh(self, name: str) -> Path:
+        shutil.rmtree(self.folder / name, ignore_errors=True)
+        (self.folder / name).mkdir(parents=True)
+        return self.folder / name
+
+    def t2x(self, command: str, *flags: str) -> list[Any]:
+        return [sys.executable, "-m", f"t2x.cli.{command}", *flags]
+
+    def t2t(self, script: str | Path, *flags: Any) -> list[Any]:
+        tools = environments.tensor2tensor(self.folder)
+        usr_dir = [f"--t2t_usr_dir={SCRIPTS}/t2t_side/t2t_problems"] * isinstance(script, str)
+        return [tools / "python", tools / script, *usr_dir, *flags]
+
+    @functools.cached_property
+    def problem(self) -> Any:
+        """Multi30k, also written to text/ and, with each piece as its number, to ids/."""
+        data = t2x.DataOptions(self.folder / "runs/data", self.downloads)
+        problem = make_problem("translate_ende_multi30k", data)
+        problem.prepare()
+        text, ids = self.fresh("text"), self.fresh("ids")
+        for split in ("train", "eval", "test"):
+            samples = list(problem.generate_samples("", str(self.downloads), split))
+            for side, field in SIDES.items():
+                lines = [sample[field] for sample in samples]
+                write_lines(text / f"{split}.{side}", lines)
+                rows = problem.vocabulary.encode(lines)
+                write_lines(ids / f"{split}.{side}", [" ".join(map(str, row)) for row in rows])
+        numbers = list(map(str, range(3, problem.vocabulary.size)))
+        write_lines(ids / "vocab.pairs_tokens.tokens", ["<pad>", "<EOS>", "<unk>", *numbers])
+        write_lines(ids / "vocab.opennmt", ["<blank>", "<s>", "</s>", *numbers])
+        return problem
+
+    def lines(self, name: str) -> list[str]:
+        return (self.folder / name).read_text("utf-8").split("\n")[:-1]
+
+    def start(self, command: Sequence[Any], env: Mapping[str, str] | None = None) -> Any:
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        return subprocess.Popen(
+            command, cwd=self.folder, env={**os.environ, **(env or {})}, **streams
+        )
+
+    def run(self, command: Sequence[Any]) -> "Finished":
+        started = time.monotonic()
+        return finish(self.start(command), started)
+
+
+@dataclass
+class Finished:
+    output: str
+    seconds: float
+    usage: resource.struct_rusage
+
+    @property
+    def megabytes(self) -> float:
+        return self.usage.ru_maxrss / 1024
+
+
+def finish(process: Any, started: float = 0.0) -> Finished:
+    output = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{process.args} failed:\n{output[-3000:]}")
+    return Finished(output, time.monotonic() - started, usage)
+
+
+def write_lines(path: Path, lines: Sequence[str]) -> None:
+    path.write_text("".join(f"{line}\n" for line in lines), "utf-8")
+
+
+def show(measure: str, figures: Mapping[str, float]) -> None:
+    """Prints the figures, and the first as a multiple of each other one."""
+    print(f"  {measure}")
+    first = next(iter(figures.values()))
+    for n, (name, value) in enumerate(figures.items()):
+        print(f"    {name:<44}{value:>10,.1f}" + f"  {first / value:5.2f}×" * bool(n), flush=True)

@@ -1,0 +1,55 @@
+import html.parser
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from support import snapshot, train
+
+from t2x.cli import report
+
+HOSTILE = "<script>alert(1)</script>[bold]$\\x$\x1b[2J"
+
+
+def test_the_table_shows_what_differs_and_each_best():
+    train("runs/a", hparams="scores=[3,1,2]", train_steps=30, local_eval_frequency=10)
+    train("runs/b", status=1, hparams="scores=[3,1,2],nan_at=15", local_eval_frequency=10)
+    before = snapshot("runs")
+    code = "import sys, t2x.cli.report as r; r.main([]); assert 'tensorflow' not in sys.modules"
+    lines = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
+    header, *rows = (re.split(r"\s\s+", line) for line in lines)
+    first, second = (dict(zip(header, row, strict=True)) for row in rows)
+    assert header[:5] == ["run", "status", "step", "nan_at", "best loss"]
+    assert [first[key] for key in ("status", "best error", "best accuracy")] == [
+        "finished",
+        "1",
+        "3",
+    ]
+    assert (second["status"], second["nan_at"]) == ("failed", "15") and "steps/s" in first["speed"]
+    assert snapshot("runs") == before
+
+
+def test_users_text_stays_text_and_the_page_needs_nothing_else(text_run, capsys):
+    run = shutil.copytree(text_run, Path("runs/<i>"))
+    shutil.copytree(text_run, "runs/plain")
+    hparams = json.loads((run / "hparams.json").read_text())
+    (run / "hparams.json").write_text(json.dumps({**hparams, "optimizer": HOSTILE}))
+    with (run / "metrics/chief.jsonl").open("a") as file:
+        print(json.dumps({"step": 1, "set": HOSTILE, "time": 0, HOSTILE: 1}), file=file)
+    (run / "qualitative/few").mkdir(parents=True)
+    (run / "qualitative/few/step-1.jsonl").write_text(json.dumps({"outputs": HOSTILE}) + "\n")
+    assert report.main(["runs", "--html=page.html"]) == 0
+    assert HOSTILE.replace("\x1b", "\\x1b") in capsys.readouterr().out
+    parser, tags, texts = html.parser.HTMLParser(), [], []
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
+    parser.handle_data = texts.append
+    parser.feed(Path("page.html").read_text())
+    assert not {"script", "i", "link"} & {tag for tag, _ in tags} and texts.count(HOSTILE) == 2
+    sources = [attributes["src"] for tag, attributes in tags if tag == "img"]
+    assert len(sources) > 3 and all(source.startswith("data:") for source in sources)
+
+
+def test_a_folder_without_runs_is_explained(said):
+    assert report.main(["."]) == 2 and "no t2x run" in said()
