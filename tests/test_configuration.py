@@ -53,7 +53,20 @@ def test_a_mistake_is_one_line_with_the_fix(given, offer, said):
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["--modle=x"], ["--train_steps=x"]])
-@pytest.mark.parametrize("command", ["trainer", "decoder", "datagen", "launch", "average"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "trainer",
+        "decoder",
+        "datagen",
+        "launch",
+        "average",
+        "exporter",
+        "sweep",
+        "report",
+        "convert",
+    ],
+)
 def test_help_and_flag_errors_need_no_tensorflow(command, arguments):
     program = (
         f"import sys; from t2x.cli.{command} import main; status = main({arguments});"

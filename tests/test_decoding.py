@@ -16,7 +16,7 @@ from t2x.cli import decoder, trainer
 from t2x.hparams import decode_hparams
 from t2x.inference.outputs import as_line
 from t2x.inference.saved import saved_recipe
-from t2x.modeling.search import search
+from t2x.modeling.search import _likeliest, search
 from t2x.run_dir.checkpoints import find_checkpoint
 from t2x.run_dir.directory import RunDir
 
@@ -143,3 +143,10 @@ def test_greedy_and_sampled_first_tokens():
 
 def test_a_line_break_in_an_output_stays_on_its_line():
     assert as_line({"outputs": "a\nb\u2028c"}, decode_hparams("")) == "a b c"
+
+
+@pytest.mark.parametrize("size", [2560, 3001])
+def test_the_top_ids_by_blocks_are_the_top_ids(size):
+    logits = tf.random.stateless_normal([50, size], [1, 2]) + tf.linspace(9.0, 0, size) ** 2
+    logits = tf.concat([logits, -logits, tf.random.stateless_normal([50, size], [3, 4])], 0)
+    assert (_likeliest(logits, 9).numpy() == tf.math.top_k(logits, 9).indices.numpy()).all()

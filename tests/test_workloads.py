@@ -107,25 +107,34 @@ def test_a_language_models_score_ignores_the_batch_size_and_projection_works():
 def test_the_fused_lstm_equals_its_steps():
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         layer, sequence = LSTM("lstm", 3, 4), tf.random.stateless_normal([5, 2, 3], [1, 1])
-        state = (tf.ones([2, 4]), tf.ones([2, 4]) / 2)
-        outputs = [layer(sequence, state)[0], tf.scan(layer.step, sequence, state)[1]]
-        results = [[y, *tf.gradients(y**2, [layer.kernel, layer.bias, sequence])] for y in outputs]
+        state = (tf.ones([2, 4]), tf.fill([2, 4], 0.5))
+        (fused, (last, _)), (cells, stepped) = (
+            layer(sequence, state),
+            tf.scan(layer.step, sequence, state),
+        )
+        outputs = [(fused, last), (stepped, cells[-1])]
+        sources = [layer.kernel, layer.bias, sequence, *state]
+        results = [[y, *tf.gradients([y**2, cell**2], sources)] for y, cell in outputs]
         session.run(tf.compat.v1.global_variables_initializer())
         for fused, stepped in zip(*session.run(results), strict=True):
             np.testing.assert_allclose(fused, stepped, atol=1e-5)
 
 
-@pytest.mark.slow
-def test_pong_runs():
-    options = "episodes=1,max_episode_steps=20"
-    train(
-        model="a3c",
-        hparams_set="a3c_atari",
-        hparams="rollout_length=2",
-        problem_options=options,
-        schedule="test",
-    )
-    assert steps("run") == [8]
+def test_the_sampled_softmax_estimates_the_full_one():
+    losses = {}
+    for sampled in (0, 1500):
+        overrides = f"hidden_size=8,num_sampled={sampled}"
+        Path("words.txt").write_text(" ".join(f"{n} {n % 7} the" for n in range(2000)) + "\n")
+        Path("held.txt").write_text("the end")
+        given = {
+            "problem": "languagemodel_text",
+            "train_data": "words.txt",
+            "eval_data": "held.txt",
+        }
+        given.update(problem_options="vocab_type=word", hparams=overrides, train_steps=1)
+        run = run_case(CASES[0], f"run{sampled}", **given, schedule="train")
+        losses[sampled] = records(run, "train")[0]["loss"]
+    assert losses[1500] == pytest.approx(losses[0], abs=0.05) and losses[1500] != losses[0]
 
 
 @pytest.mark.parametrize(

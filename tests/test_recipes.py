@@ -1,0 +1,63 @@
+"""Each file in configs/, on a few made-up examples; and the package as it is installed."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import ROOT, flags, records
+
+from t2x.cli import trainer
+
+pytestmark = pytest.mark.slow
+NARROW = "hidden_size=16,filter_size=16,num_hidden_layers=1"
+TEXT = {"train_data": "pairs.tsv", "problem_options": "vocab_type=word", "hparams": NARROW}
+GIVEN = {
+    "cartpole": {"problem_options": "episodes=2", "hparams": "rollout_length=2"},
+    "pong": {"problem_options": "episodes=1,max_episode_steps=20", "hparams": "rollout_length=2"},
+    "classify_images": {"train_data": "pictures"},
+    "classify_text": TEXT,
+    "coref": {"train_data": "documents.jsonl"},
+    "dates": {"hparams": NARROW},
+    "multi30k": {**TEXT, "problem": "translate_text"},
+    "ptb": {**TEXT, "problem": "languagemodel_text", "hparams": "hidden_size=16"},
+    "transformer_lm": TEXT,
+    "translate": TEXT,
+    "unet": {"train_data": "pictures"},
+}
+
+
+@pytest.mark.parametrize("name", sorted(file.stem for file in ROOT.glob("configs/*.gin")))
+def test_a_recipe_takes_a_step_and_scores(name):
+    Path("pairs.tsv").write_text("".join(f"word {n}\tkind {n % 2}\n" for n in range(30)))
+    document = {"sentences": [["a", "dog", "and", "it"]], "clusters": [[[0, 1], [3, 3]]]}
+    Path("documents.jsonl").write_text(f"{json.dumps(document)}\n" * 3)
+    for folder in (Path("pictures/images"), Path("pictures/masks")):
+        folder.mkdir(parents=True)
+        for n in range(3):
+            Image.fromarray(np.eye(8, dtype=np.uint8)).save(folder / f"{n}.png")
+    assert trainer.main(flags(gin_file=name, schedule="test", output_dir="run", **GIVEN[name])) == 0
+    assert np.isfinite(records("run")[0]["loss"])
+
+
+def test_a_wheel_trains_outside_the_checkout_and_is_quiet():
+    unwanted = shutil.ignore_patterns(".*", "runs", "build", "*.egg-info", "tests")
+    shutil.copytree(ROOT, "source", ignore=unwanted)
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir=.", "source"]
+    subprocess.run(build, check=True, capture_output=True)
+    shutil.unpack_archive(next(Path().glob("*.whl")), "site", "zip")
+    shutil.rmtree("source")
+    program = (
+        "from t2x.cli import trainer; from t2x.run_dir.gin_config import RECIPES; print(RECIPES);"
+        f"exit(trainer.main(['--gin_file=dates', '--schedule=test', '--hparams={NARROW}']))"
+    )
+    env = {**os.environ, "PYTHONPATH": "site"}
+    done = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert Path(done.stdout.strip()).samefile("site/t2x/configs")
+    assert done.stderr.startswith("Generating data") and "warning" not in done.stderr.lower()
