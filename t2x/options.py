@@ -18,7 +18,8 @@ def option(default: Any, text: str, **traits: Any) -> Any:
     """A field of an options class.
 
     Traits: `saved=False` keeps it out of config.gin, `flag=False` off the command line, `path`
-    makes it absolute, and `least` raises a number's lower bound from 0.
+    makes it absolute ("several": each of a list), and `least` raises
+    a number's lower bound from 0.
     """
     return dataclasses.field(default=default, metadata={"help": text, **traits})
 
@@ -31,10 +32,10 @@ def scalar_type(owner: type, name: str) -> type | None:
     return kinds.pop() if simple and kinds <= {bool, int, float, str} else None
 
 
-def absolute(paths: str) -> str:
-    """One path, or a comma-separated list of them, made independent of the working directory."""
+def absolute(paths: str, several: bool = False) -> str:
+    """One path, or `several` with commas between, made independent of the working directory."""
     whole = os.path.abspath(os.path.expanduser(paths))
-    if "," not in paths or os.path.exists(whole):
+    if not several or "," not in paths or os.path.exists(whole):
         return whole
     return ",".join(absolute(part.strip()) for part in paths.split(","))
 
@@ -55,7 +56,9 @@ class Options:
             if kind in (int, float) and not value >= least:
                 raise UsageError(f"The option {field.name} must be {least} or more, not {value}.")
             if field.metadata.get("path"):
-                value = absolute(value) if value else field.default
+                value = (
+                    absolute(value, field.metadata["path"] == "several") if value else field.default
+                )
             object.__setattr__(self, field.name, value)
 
 
@@ -84,9 +87,13 @@ class DataOptions(Options):
 
     data_dir: str = option("runs/data", "Where generated data is kept.", path=True)
     tmp_dir: str | None = option(None, "Where downloads go. Default: DATA_DIR/raw.", path=True)
-    train_data: str | None = option(None, "Your files: one table, or source,target.", path=True)
-    eval_data: str | None = option(None, "The same, held out. Default: a part of it.", path=True)
-    test_data: str | None = option(None, "The same, for the test split.", path=True)
+    train_data: str | None = option(
+        None, "Your files: one table, or source,target.", path="several"
+    )
+    eval_data: str | None = option(
+        None, "The same, held out. Default: a part of it.", path="several"
+    )
+    test_data: str | None = option(None, "The same, for the test split.", path="several")
     problem_options: Overrides = option("", "Overrides for the problem: vocab_size=8192.")
 
 
@@ -117,6 +124,12 @@ class TrainOptions(Options):
     verbose: bool = option(False, "List each variable, and the graph's size.", saved=False)
     hooks: Sequence[Any] = option((), "SessionRunHooks for training.", flag=False)
 
+    def steps_for(self, hparams: Any) -> int:
+        """The step to stop at, or 0 for none."""
+        if self.train_steps is not None:
+            return self.train_steps
+        return 0 if self.train_epochs or hparams is None else int(hparams.train_steps)
+
 
 @dataclass(frozen=True)
 class EvalSet(Options):
@@ -124,7 +137,7 @@ class EvalSet(Options):
 
     name: str = option("", "The set's name in metrics and TensorBoard.")
     split: str = option("eval", "The split it is taken from.")
-    data: str | None = option(None, "Files of its own, as for --eval_data.", path=True)
+    data: str | None = option(None, "Files of its own, as for --eval_data.", path="several")
     examples: int = option(0, "Use only the first N examples; 0: all.")
     qualitative: bool = option(False, "Write its predictions to qualitative/ and TensorBoard.")
 
@@ -166,7 +179,9 @@ class EvalOptions(Options):
     export_saved_model: bool = option(
         False, "Keep an export of the best checkpoint in export/best."
     )
-    eval_timeout_mins: float = option(240.0, "Wait this long for a new checkpoint; 0: for ever.")
+    eval_timeout_mins: float = option(
+        240.0, "Wait this long for a new checkpoint; 0 or -1: for ever.", least=-1
+    )
     hooks: Sequence[Any] = option((), "SessionRunHooks for evaluation.", flag=False)
 
     def __post_init__(self) -> None:

@@ -55,7 +55,7 @@ def _import(source: Path) -> None:
         del sys.modules[name]
         if isinstance(error, ModuleNotFoundError) and error.name == "tensor2tensor":
             raise UsageError(
-                f"{source} imports tensor2tensor. Import the same names from t2x.t2t:"
+                f"{source} imports tensor2tensor. These move over, and no others:"
                 " from t2x.t2t import common_hparams, problem, registry, text_problems, transformer"
             ) from error
         raise

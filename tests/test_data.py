@@ -2,6 +2,7 @@ import functools
 import gzip
 import hashlib
 import http.server
+import shutil
 import threading
 from pathlib import Path
 
@@ -193,3 +194,30 @@ def test_pretrained_vectors_reach_the_coreference_model(tmp_path):
     problem = make_problem("coref_toy", t2x.DataOptions(problem_options="vectors=vectors.txt"))
     problem.prepare()
     assert problem.encode(["the queen"])["vectors"].tolist() == [[[0, 0], [0, 1]]]
+
+
+def test_a_record_problem_predicts_from_its_run_alone():
+    @t2x.registry.register_problem
+    class StoredPoints(t2x.RecordProblem):
+        def generate_samples(self, data_dir, tmp_dir, dataset_split):
+            return ({"x": [n / 9, 1.0], "id": n, "targets": 0.5} for n in range(20))
+
+    train(problem="stored_points", train_steps=2)
+    shutil.rmtree("runs/data")
+    assert np.isfinite(t2x.Predictor("run").predict([{"x": [0.5, 1], "id": 0}])).tolist() == [True]
+
+
+def test_a_vocabulary_file_that_comes_later_is_used():
+    for size in (8, 4):
+        problem = make_problem(
+            "reversed", t2x.DataOptions(".", problem_options="vocab_type=word,vocab_size=8")
+        )
+        problem.prepare()
+        assert problem.vocabulary.size == size
+        Path("vocab.reversed.tokens").write_text("<pad>\n<EOS>\na\n<unk>\n")
+
+
+def test_only_lists_of_files_are_split_at_commas():
+    options = t2x.DataOptions("a=1,b=2", train_data="a,b")
+    assert options.data_dir == str(Path("a=1,b=2").absolute())
+    assert options.train_data == f"{Path('a').absolute()},{Path('b').absolute()}"

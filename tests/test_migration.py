@@ -18,8 +18,10 @@ from t2x.cluster.launcher import free_addresses
 from t2x.data.lookup import make_problem
 from t2x.data.vocabulary_files import import_t2t_vocabulary, load_vocabulary
 from t2x.inference.saved import saved_recipe
+from t2x.modeling.learning_rate import learning_rate
 from t2x.run_dir.checkpoints import find_checkpoint
 from t2x.run_dir.directory import RunDir
+from t2x.t2t import common_hparams
 
 T2T = FIXTURES / "t2t"
 EXPECTED = json.loads((T2T / "expected.json").read_text())
@@ -135,7 +137,12 @@ def test_a_converted_model_exports_trains_on_and_fine_tunes():
     tuning = flags(
         problem="translate_text", train_data="new.tsv", warm_start_from="run", train_steps=1
     )
-    assert trainer.main(["--gin_file=run/config.gin", "--output_dir=tuned", *tuning]) == 0
+    assert (
+        trainer.main(
+            ["--gin_file=run/config.gin", "--output_dir=tuned", "--data_dir=data", *tuning]
+        )
+        == 0
+    )
     assert t2x.Predictor("tuned").predict("dog .") == "Hund ."
 
 
@@ -201,3 +208,18 @@ def test_what_t2t_make_tf_configs_prints_runs(printed):
     for task in tasks:
         task.ends_with(0)
     assert weights("run")["global_step"] >= 20
+
+
+def test_a_closed_vocabulary_names_the_word_that_it_lacks():
+    Path("closed").write_text("<pad>\n<EOS>\nyes\nno\n")
+    import_t2t_vocabulary(Path("closed"), None, Path())
+    assert load_vocabulary(Path()).encode(["no yes"]) == [[3, 2]]
+    with pytest.raises(t2x.UsageError, match="no 'maybe'"):
+        load_vocabulary(Path()).encode(["no maybe"])
+
+
+def test_the_legacy_schedule_scales_adams_rate():
+    hparams = common_hparams.basic_params1()
+    assert [float(learning_rate(n, hparams)) for n in (0, 100)] == pytest.approx([2e-6, 2e-4])
+    hparams.learning_rate_decay_scheme = "noam"
+    assert float(learning_rate(399, hparams)) == pytest.approx(1 / 8 / 20)

@@ -15,7 +15,7 @@ from t2x.cli import trainer
 from t2x.cli.exits import command
 from t2x.cli.flags import Command, GinFlags, own_options
 from t2x.cli.settings import load_hparams, load_settings, show_registry
-from t2x.console import number
+from t2x.console import log, number
 from t2x.errors import RunError, UsageError, unknown
 from t2x.options import Options, option
 from t2x.overrides import spelled
@@ -26,6 +26,7 @@ from t2x.sweep.ledger import Ledger, Trial
 from t2x.sweep.runner import Runner
 from t2x.sweep.search import METHODS, Search, best_score
 
+_SCORING = ("train_and_evaluate", "continuous_train_and_eval", "train_eval_and_decode", "test")
 _MAY_CHANGE = ("trials", "parallel", "prune")
 
 
@@ -62,7 +63,10 @@ def main(argv: Sequence[str]) -> None:
     if run.record():
         raise UsageError(f"{run.path} holds a run. Give the sweep an --output_dir of its own.")
     ledger = Ledger.read(run.path)
-    ledger = _resumed(ledger, given) if ledger and ledger.trials else Ledger(given, os.getcwd())
+    if ledger and all(trial.state == "failed" for trial in ledger.trials) and given:
+        log.warning("Every trial so far has failed, so the sweep starts anew with these flags.")
+        ledger = Ledger(given, os.getcwd(), first=ledger.first + len(ledger.trials))
+    ledger = _resumed(ledger, given) if ledger else Ledger(given, os.getcwd())
     with _inside(ledger.cwd):
         _sweep(run, ledger)
 
@@ -71,6 +75,8 @@ def _sweep(run: RunDir, ledger: Ledger) -> None:
     options, settings = own_options(SweepFlags, ledger.flags), load_settings(ledger.flags, False)
     if options.search not in METHODS:
         raise unknown("--search", options.search, METHODS)
+    if settings.run.schedule not in _SCORING:
+        raise UsageError(f"Trials must train and evaluate. Use --schedule={_SCORING[0]}.")
     ranges = _ranges(options.hparams_range, load_hparams(settings.run))
     if ledger.trials and ranges != ledger.ranges:
         raise UsageError(
@@ -90,8 +96,12 @@ def _sweep(run: RunDir, ledger: Ledger) -> None:
         ledger.write(run.path)
     scores = {t.number: best_score(t, goal) or 0.0 for t in ledger.trials if t.state == "finished"}
     if not scores:
-        raise RunError(f"No trial finished. Mend the cause in {run.path}/*.log, and start anew.")
-    best = ledger.trials[(min if goal.minimize else max)(scores, key=scores.__getitem__)]
+        raise RunError(
+            f"No trial finished. Mend the cause in {run.path}/*.log, and run the command again."
+        )
+    best = ledger.trials[
+        (min if goal.minimize else max)(scores, key=scores.__getitem__) - ledger.first
+    ]
     print(f"Best: {run.path / best.name}, with {goal.metric} {number(scores[best.number])}")
     print(shlex.join(["t2x-trainer", *_flags(ledger, best), f"--output_dir={run.path}-best"]))
 
@@ -115,6 +125,12 @@ def _ranges(name: str | None, hparams: Any) -> dict[str, Any]:
     ranges = json.loads(disk.to_json(made._ranges))
     if not ranges:
         raise UsageError(f"{name} sets no range. Call rhp.set_float or its kin in it.")
+    if (
+        "learning_rate" in ranges
+        and hparams.learning_rate_constant is not None
+        and "constant" in hparams.learning_rate_schedule
+    ):
+        raise UsageError("learning_rate has no effect in this set. Sweep learning_rate_constant.")
     for key, each in ranges.items():
         for value in each.get("choices") or (each["low"], each["high"]):
             hparams.copy().parse(spelled({key: value}))

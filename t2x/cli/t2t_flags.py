@@ -7,9 +7,9 @@ from absl import flags
 from t2x.console import log
 from t2x.errors import UsageError
 
-# A name that ends in "?" is a switch.
+# A name that ends in "?" is a switch. Of several translations, a command takes the first it knows.
 TRANSLATED = {
-    "eval_use_test_set?": "--eval_set=name=eval,split=test",
+    "eval_use_test_set?": "--eval_set=name=eval,split=test --decode_split=test",
     "profile?": "--dbgprofile",
 }
 HARMLESS = {
@@ -26,11 +26,12 @@ HARMLESS = {
     "eval_run_autoregressive?": "BLEU always comes from decoded text",
     "keep_checkpoint_every_n_hours": "--keep_checkpoint_max=0 keeps all, and best/ the best",
     "log_device_placement?": "--verbose lists each variable's device",
-    "enable_graph_rewriter? xla_compile? xla_jit_level": "TensorFlow's defaults apply",
+    "enable_graph_rewriter? disable_grappler_optimizations? xla_compile? xla_jit_level": "TensorFlow's defaults apply",
     "gpu_automatic_mixed_precision?": "the built-in models compute in float32",
     "decode_in_memory? keep_timestamp?": "decoding streams its input to a new file",
-    "export_saved_model_api_version use_guarantee_const_getter?": "there is one kind of export",
-    "tpu_num_shards tpu_job_name tpu_zone gcp_project": "there is no TPU support",
+    "export_saved_model_api_version use_guarantee_const_getter? as_text?": "there is one kind of export",
+    "tpu_num_shards tpu_job_name tpu_zone gcp_project tpu_infeed_sleep_secs": "there is no TPU support",
+    "random_seed worker_gpu": "this command has no use for it",
     "logtostderr? alsologtostderr? verbosity": "the log goes to standard error",
 }
 IMPOSSIBLE = {
@@ -40,6 +41,9 @@ IMPOSSIBLE = {
     " autotune_parallel_trials": "t2x-sweep runs sweeps",
     "score_file": "score files with t2x-trainer --schedule=evaluate --eval_set=name=N,data=FILES",
     "decode_shards": "split the file, and run a decoder on each part",
+    "export_as_tfhub?": "TensorFlow Hub loads the SavedModel as it is",
+    "only_list?": "--registry_help lists the problems",
+    "job-dir": "give --output_dir",
     "max_cases": "yield fewer samples from generate_samples",
 }
 
@@ -63,5 +67,5 @@ def translate(argv: Sequence[str], own: Collection[str]) -> list[str]:
         elif table is IMPOSSIBLE:
             raise UsageError(f"Tensor2Tensor's --{name} cannot be honoured: {text}. Leave it out.")
         else:
-            rest.insert(0, text)
+            rest[:0] = [flag for flag in text.split() if flag[2:].partition("=")[0] in own][:1]
     return rest

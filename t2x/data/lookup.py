@@ -1,5 +1,6 @@
 """From a problem's name to an instance of it."""
 
+import inspect
 from pathlib import Path
 
 from t2x import registry
@@ -17,12 +18,22 @@ def make_problem(name: str, data: DataOptions, assets: Path | None = None) -> Pr
     """
     known = name in registry.PROBLEMS.names()
     kind = None if known else t2t_records.kind_of(data.data_dir, name, assets)
+    if not (known or kind) and name.endswith(("_rev", "_copy")):
+        raise UsageError(
+            f"{name}: Tensor2Tensor's suffixes _rev and _copy are not supported. Swap the sides in"
+            " generate_samples, or give translate_text --train_data=TARGET,SOURCE."
+        )
     is_unregistered, kind = bool(kind), kind or registry.problem(name)
     if not (isinstance(kind, type) and issubclass(kind, Problem)):
         raise UsageError(f"The problem {name!r} must be a class that derives from t2x.Problem.")
     has_records = issubclass(kind, TextProblem) and t2t_records.shards(data.data_dir, name, "train")
     if is_unregistered or (has_records and not kind.takes_files):
         kind = type(kind.__name__, (t2t_records.InPlace, kind), {})
+    if "was_reversed" in inspect.signature(kind).parameters:
+        raise UsageError(
+            f"{kind.__name__}.__init__ takes Tensor2Tensor's was_reversed. Make it"
+            " __init__(self, data=None), and pass data on to super()."
+        )
     problem = kind(data)
     problem.name = name
     if any(problem.files(split) for split in SPLITS):

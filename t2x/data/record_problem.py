@@ -26,6 +26,7 @@ from t2x.seeding import seeded
 
 _Self = TypeVar("_Self", bound="RecordProblem")
 _MOST_HELD_OUT = 1000
+_LAYOUT_FILE = "layout.json"
 
 
 class RecordProblem(Problem):
@@ -106,6 +107,19 @@ class RecordProblem(Problem):
         examples = self._parsed(self.serialized(split, reading))
         return shuffled_batches(examples, hparams, reading, 2 * self.examples_per_shard)
 
+    def input_spec(self, hparams: HParams) -> Any:
+        assert self.assets
+        if (
+            type(self).examples is not RecordProblem.examples
+            or type(self).batches is not RecordProblem.batches
+        ):
+            self.prepare(self.assets)  # Only the data can show what an override makes of it.
+            return super().input_spec(hparams)
+        layout = disk.read_json(self.assets / _LAYOUT_FILE)
+        return {
+            name: records.batch_spec(form) for name, form in layout.items() if name != "targets"
+        }
+
     def _parsed(self, serialized: tf.data.Dataset) -> tf.data.Dataset:
         def split_off_label(record: tf.Tensor) -> Any:
             features = records.parse(record, self._manifest["layout"])
@@ -116,7 +130,7 @@ class RecordProblem(Problem):
 
     def _folder_for(self, splits: Sequence[str], assets: Path | None) -> Path:
         settings = {
-            "options": self.options.values(),
+            **self._settings(),
             "files": {split: getattr(self.data, f"{split}_data") for split in splits},
             "assets": assets and disk.digest_folder(assets),
             "donor": self.donor and disk.digest_folder(self.donor),
@@ -125,14 +139,20 @@ class RecordProblem(Problem):
         }
         return store.folder_for(self.data.data_dir, self.name, settings)
 
+    def _settings(self) -> dict[str, Any]:
+        return {"options": self.options.values()}
+
     def _users_classes(self) -> list[type]:
         return [k for k in type(self).__mro__[:-1] if k.__module__.partition(".")[0] != "t2x"]
 
+    def _sources(self, splits: Sequence[str]) -> list[Path]:
+        modules = [inspect.getmodule(kind) for kind in self._users_classes()]
+        code = [Path(file) for module in modules if (file := getattr(module, "__file__", None))]
+        return [*(path for split in splits for path in self.files(split)), *code]
+
     def _generate(self, splits: Sequence[str], assets: Path | None) -> None:
         self._folder = self._folder_for(splits, assets)
-        sources = [path for split in splits for path in self.files(split)]
-        modules = [inspect.getmodule(kind) for kind in self._users_classes()]
-        sources += [Path(file) for module in modules if (file := getattr(module, "__file__", None))]
+        sources = self._sources(splits)
         self._manifest = store.ensure(
             self._folder, sources, lambda f: self._write(f, splits, assets)
         )
@@ -158,6 +178,8 @@ class RecordProblem(Problem):
             shutil.copytree(assets, self.assets)
         layout: records.Layout = {}
         facts = {split: self._write_split(split, spool, layout) for split, spool in spools.items()}
+        if assets is None and type(self).input_spec is RecordProblem.input_spec:
+            disk.write_json(self.assets / _LAYOUT_FILE, layout)
         for scratch in folder.glob(".*"):
             disk.remove(scratch)
         return {"problem": self.name, "layout": layout, "splits": facts, "held_out": held_out}

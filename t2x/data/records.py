@@ -99,6 +99,17 @@ def parse(serialized: tf.Tensor, layout: Layout) -> dict[str, tf.Tensor]:
     return found
 
 
+def batch_spec(form: Any) -> tf.TensorSpec:
+    """That of a batch of one feature of a layout."""
+    if form in ("ids", "text"):
+        return (
+            tf.TensorSpec([None, None], tf.int32)
+            if form == "ids"
+            else tf.TensorSpec([None], tf.string)
+        )
+    return tf.TensorSpec([None, *form[1]], form[0])
+
+
 def _serialize(record: Record) -> bytes:
     example = tf.train.Example()
     features = example.features.feature

@@ -28,6 +28,7 @@ KINDS = {
 }
 
 _KIND_FILE = "t2t.json"
+_UNSUPPORTED = ("targets_segmentation", "context")
 _FILE_NAMES = {"train": "train", "eval": "dev", "test": "test"}
 
 
@@ -57,7 +58,7 @@ def kind_of(data_dir: str, name: str, assets: Path | None) -> Any:
 
 def save_assets(problem: TextProblem, folder: Path) -> None:
     """Writes the vocabulary that Tensor2Tensor used for a problem, and the problem's kind."""
-    data_dir, name = Path(problem.data.data_dir), glob.escape(problem.name)
+    data_dir, name = Path(problem.data.data_dir), glob.escape(problem.name.removesuffix("_rev"))
     named = [
         *data_dir.glob(f"vocab.{name}.[0-9]*.subwords"),
         *data_dir.glob(f"vocab.{name}.tokens"),
@@ -84,11 +85,14 @@ class InPlace(TextProblem):
 
     def _folder_for(self, splits: Sequence[str], assets: Path | None) -> Path:
         files = {split: list(map(str, self._shards(split))) for split in splits}
-        return store.folder_for(DataOptions().data_dir, self.name, [files, self.options.values()])
+        return store.folder_for(DataOptions().data_dir, self.name, [files, self._settings()])
 
     def _generate(self, splits: Sequence[str], assets: Path | None) -> None:
         self._folder = self._folder_for(splits, assets)
-        sources = [file for split in splits for file in self._shards(split)]
+        sources = [
+            *self._sources(splits),
+            *(file for split in splits for file in self._shards(split)),
+        ]
         self._manifest = store.ensure(self._folder, sources, lambda f: self._index(f, splits))
         self.assets = self._folder / "assets"
         for kept in filter(None, [assets or self.donor]):
@@ -143,6 +147,11 @@ def _records(files: Sequence[Path]) -> Iterator[dict[str, Any]]:
         try:
             for serialized in tf.compat.v1.io.tf_record_iterator(str(file)):
                 found = tf.train.Example.FromString(serialized).features.feature
+                if other := [name for name in _UNSUPPORTED if name in found]:
+                    raise UsageError(
+                        f"{file} holds the feature {other[0]}: t2x reads neither packed records nor"
+                        " a context. Generate the problem without it."
+                    )
                 yield {name: found[name].int64_list.value[:] for name in ("inputs", "targets")}
         except tf.errors.OpError as error:
             raise UsageError(f"{file} is damaged ({error.message}). Copy it again.") from error

@@ -119,6 +119,9 @@ class TextProblem(RecordProblem):
         kind = _T2T_KINDS.get(self.options.vocab_type, self.options.vocab_type)
         build_vocabulary(kind, texts, self.options.vocab_size, folder)
 
+    def _settings(self) -> dict[str, Any]:
+        return {**super()._settings(), "vocabulary": str(self.vocab_file())}
+
     def _held_out_size(self, count: int) -> int:
         shards = {each["split"]: each["shards"] for each in self.dataset_splits}
         if not (shards.get("train") and shards.get("eval")):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import sentencepiece
 import tensorflow as tf
 
-from t2x.errors import require
+from t2x.errors import UsageError, require
 
 PAD, EOS, UNKNOWN = 0, 1, 2
 
@@ -69,13 +69,17 @@ class Subwords(GraphVocabulary):
 
     def _join_tensor(self, ids: tf.RaggedTensor) -> tf.Tensor:
         text = require("tensorflow_text", "export")
-        return text.SentencepieceTokenizer(self._model).detokenize(ids)
+        # The op drops every leading space, and Python one; so something must come before them.
+        anchored = tf.concat([tf.fill([ids.nrows(), 1], UNKNOWN), ids], 1)
+        joined = text.SentencepieceTokenizer(self._model).detokenize(anchored)
+        return tf.strings.regex_replace(joined, "^ ⁇  ?", "")
 
 
 class Tokens(GraphVocabulary):
     """A list of words or characters.
 
     `separator` is " " for words, "" for characters, and None for words between any white space.
+    `unknown` is PAD where no token stands for unknown ones.
     """
 
     def __init__(self, tokens: list[str], separator: str | None, unknown: int = UNKNOWN) -> None:
@@ -86,7 +90,13 @@ class Tokens(GraphVocabulary):
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         ids, unknown = self._ids, self._unknown
-        return [[ids.get(t, unknown) for t in split(text, self._separator)] for text in texts]
+        rows = [split(text, self._separator) for text in texts]
+        if unknown == PAD and (strange := {t for row in rows for t in row if t not in ids}):
+            raise UsageError(
+                f"The vocabulary has no {min(strange)!r}, and no token for unknown words. Remove the"
+                " word, or name such a token: --problem_options=oov_token=TOKEN."
+            )
+        return [[ids.get(token, unknown) for token in row] for row in rows]
 
     def encode_tensor(self, texts: tf.Tensor) -> tf.RaggedTensor:
         if self._separator is None:
@@ -107,7 +117,9 @@ class Tokens(GraphVocabulary):
         return self._joint.join(self._tokens[number] for number in ids)
 
     def _join_tensor(self, ids: tf.RaggedTensor) -> tf.Tensor:
-        return tf.strings.reduce_join(tf.gather(self._tokens, ids), 1, separator=self._joint)
+        # Not as a separator, which the op leaves out after an empty first token.
+        pieces = tf.gather([self._joint + token for token in self._tokens], ids)
+        return tf.strings.regex_replace(tf.strings.reduce_join(pieces, 1), f"^{self._joint}", "")
 
     @property
     def _joint(self) -> str:

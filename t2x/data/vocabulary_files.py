@@ -66,12 +66,13 @@ def import_t2t_vocabulary(file: Path | None, oov_token: str | None, folder: Path
         return
     usual = [oov_token] if oov_token else ["<unk>", "<UNK>", "UNK"]
     found = [lines.index(token) for token in usual if token in lines]
-    if not found:
+    if oov_token and not found:
         raise UsageError(
-            f"{file} has no {usual[0]!r} to stand for unknown words. Add it as the last line, or"
-            " name another: --problem_options=oov_token=TOKEN."
+            f"{file} has no {oov_token!r}. Give an oov_token that is one of its lines."
         )
-    disk.write_json(folder / _TOKEN_FILE, {"separator": None, "unknown": found[0], "tokens": lines})
+    disk.write_json(
+        folder / _TOKEN_FILE, {"separator": None, "unknown": [*found, PAD][0], "tokens": lines}
+    )
 
 
 def load_vocabulary(folder: Path) -> Vocabulary:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import tensorflow as tf
+
 from t2x import disk
 from t2x.console import figures, log
 from t2x.data.problem import Problem
@@ -35,6 +37,9 @@ class Evaluation:
         self._problems = {each: workload.problem.for_set(each) for each in self.sets}
         self._scorers: dict[tuple[EvalSet, ...], Scorer] = {}
         self._decoder: Decoder | None = None
+        if self._options.export_saved_model:
+            with tf.Graph().as_default():  # A missing extra shows now, not after some training.
+                workload.problem.serving_inputs(workload.hparams)
 
     def evaluate(
         self,

@@ -53,9 +53,7 @@ class T2TExperiment:
         self.server = self.problem = self.estimator = self.train_spec = self.eval_spec = None  # type: Any
         self.train_hooks = self.eval_hooks = None  # type: Any
         role, train = run_config.role, settings.train
-        steps = train.train_steps
-        if steps is None:
-            steps = 0 if train.train_epochs or hparams is None else int(hparams.train_steps)
+        steps = train.steps_for(hparams)
         patience = settings.evaluation.eval_early_stopping_steps
         limits = {"steps": steps, "epochs": train.train_epochs, "patience": patience}
         self._verdict = (

@@ -19,7 +19,7 @@ def follow(workload: Workload, verdict: Verdict, act: Callable[[Checkpoint], Any
     checkpoints, role = workload.checkpoints, workload.config.role
     timeout = workload.config.cluster_options.peer_timeout_secs
     chief = Peers([role.chief] if role and not role.is_chief else [], timeout)
-    patience = 60 * workload.settings.evaluation.eval_timeout_mins or math.inf
+    patience = 60 * max(workload.settings.evaluation.eval_timeout_mins, 0) or math.inf
     seen, result, waiting_since = 0, None, time.monotonic()
     log.info(f"Following the checkpoints in {checkpoints.folder} until training ends.")
     while True:

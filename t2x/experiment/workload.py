@@ -21,7 +21,7 @@ from t2x.experiment.run_config import RunConfig
 from t2x.hooks.progress import Length
 from t2x.hparams import DEFAULTS, HParams, check_hparams, decode_hparams
 from t2x.inference.sessions import training_devices
-from t2x.modeling.learning_rate import factors
+from t2x.modeling.learning_rate import step_of_zero_rate
 from t2x.modeling.optimizers import optimizer_factory
 from t2x.modeling.recipe import Recipe
 from t2x.modeling.replicas import Replicas
@@ -42,6 +42,7 @@ class Workload:
         self.settings, self.config, self.hparams = settings, config, hparams
         self.run = RunDir(config.model_dir)
         self.checkpoints = Checkpoints(self.run.path)
+        self._steps = settings.train.steps_for(hparams)
         self.goal = Goal.of(settings.evaluation)
         record = self.run.record()
         self.record = record if self.has_begun() else None
@@ -86,10 +87,8 @@ class Workload:
     @functools.cached_property
     def length(self) -> Length:
         """How long to train."""
-        steps, epochs = self.settings.train.train_steps, self.settings.train.train_epochs
-        if steps is None:
-            steps = 0 if epochs else int(self.hparams.train_steps)
-        return Length(steps, epochs * (self.epoch_size or 0) if epochs else 0)
+        epochs = self.settings.train.train_epochs
+        return Length(self._steps, epochs * (self.epoch_size or 0) if epochs else 0)
 
     @property
     def eval_frequency(self) -> int:
@@ -172,9 +171,13 @@ class Workload:
         if not self.recipe.is_model_class:
             return
         optimizer_factory(hparams)
-        factors(hparams)
+        if (zero := step_of_zero_rate(hparams)) < self._steps:
+            log.warning(
+                f"The learning rate is 0 from step {zero} on. Raise learning_rate_decay_steps."
+            )
         if (
             hparams.learning_rate_constant is not None
+            and "constant" in hparams.learning_rate_schedule
             and hparams.learning_rate != DEFAULTS["learning_rate"]
         ):
             log.warning(

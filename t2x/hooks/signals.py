@@ -12,7 +12,7 @@ from t2x.hooks.progress import Progress
 
 @contextlib.contextmanager
 def saving_on_signals(progress: Progress) -> Iterator[None]:
-    """Turns the first signal into a request to stop. A second has its usual effect."""
+    """Turns the first signal into a request to stop. Ctrl-C after that has its usual effect."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -23,9 +23,10 @@ def saving_on_signals(progress: Progress) -> Iterator[None]:
 
     def on_signal(number: int, frame: Any) -> None:
         progress.signal = number
-        restore()
+        # A scheduler and a parent may both send SIGTERM, and neither means to lose the save.
+        signal.signal(signal.SIGINT, usual[signal.SIGINT] or signal.SIG_DFL)
         # Not through the logger, whose lock the interrupted code may hold.
-        os.write(2, b"Stopping after this step. Signal again to stop at once, without saving.\n")
+        os.write(2, b"Stopping after this step. Ctrl-C now stops at once, without saving.\n")
 
     usual = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
     try:

@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from t2x import registry
+from t2x.errors import UsageError
 from t2x.hparams import HParams
 
 
@@ -69,6 +70,36 @@ def linear_decay(step: tf.Tensor, hparams: HParams) -> tf.Tensor:
 def step_decay(step: tf.Tensor, hparams: HParams) -> tf.Tensor:
     """Multiplies by learning_rate_decay_rate after every learning_rate_decay_steps."""
     return hparams.learning_rate_decay_rate ** tf.floor(_periods(step, hparams))
+
+
+@registry.register_learning_rate_factor
+def legacy(step: tf.Tensor, hparams: HParams) -> tf.Tensor:
+    """Tensor2Tensor's older schedules, learning_rate included: its schemes "noam" and "none"."""
+    scheme, warmup = (
+        hparams.get("learning_rate_decay_scheme", "noam"),
+        max(hparams.learning_rate_warmup_steps, 1),
+    )
+    if scheme not in ("noam", "none"):
+        raise UsageError(
+            f"learning_rate_decay_scheme={scheme!r} is not supported. Set learning_rate_schedule to"
+            " a product such as constant*step_decay."
+        )
+    if scheme == "noam":
+        shape = (
+            5000
+            * hparams.hidden_size**-0.5
+            * tf.minimum((step + 1) / warmup**1.5, (step + 1) ** -0.5)
+        )
+    else:
+        shape = 0.01 ** tf.maximum(1 - step / warmup, 0.0)
+    return shape * hparams.learning_rate * (0.002 if "adam" in hparams.optimizer.lower() else 1)
+
+
+def step_of_zero_rate(hparams: HParams) -> float:
+    """The step from which a built-in decay holds the rate at 0; infinite if none does."""
+    if {linear_decay, cosine_decay} & set(factors(hparams)):
+        return hparams.learning_rate_decay_start + hparams.learning_rate_decay_steps
+    return math.inf
 
 
 def _periods(step: tf.Tensor, hparams: HParams) -> tf.Tensor:

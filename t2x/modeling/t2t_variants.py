@@ -16,18 +16,23 @@ STANDARD: dict[str, Any] = {
     "hard_attention_k": 0,
     "layer_postprocess_sequence": "da",
     "layer_preprocess_sequence": "n",
+    "learning_rate_minimum": None,
     "max_input_seq_length": 0,
     "max_target_seq_length": 0,
     "min_length": 0,
     "multiply_embedding_mode": "sqrt_depth",
     "norm_type": "layer",
     "num_area_layers": 0,
+    "optimizer_multistep_accumulate_steps": 0,
     "pos": "timing",
     "prepend_mode": "none",
     "proximity_bias": False,
+    "sampling_method": "argmax",
     "scheduled_sampling_prob": 0.0,
     "self_attention_type": "dot_product",
     "shared_embedding_and_softmax_weights": True,
+    "split_targets_chunk_length": 0,
+    "split_to_length": 0,
     "symbol_dropout": 0.0,
     "unidirectional_encoder": False,
     "use_fixed_batch_size": False,
@@ -43,7 +48,7 @@ def refuse_other_variants(hparams: Mapping[str, Any]) -> None:
     other = [
         f"{name}={hparams[name]!r} (only {value!r})"
         for name, value in STANDARD.items()
-        if hparams.get(name, value) != value
+        if hparams.get(name) not in (None, value)
     ]
     if other:
         raise UsageError(

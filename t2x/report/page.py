@@ -62,7 +62,8 @@ def _curves(runs: Sequence[Summary], colours: Sequence[str]) -> Iterator[str]:
     wanted = [("train", "loss")]
     for run in runs:
         sets = dict.fromkeys(record["set"] for record in run.records)
-        shown = [name for name in sets if not (run.path / "qualitative" / name).exists()]
+        leading = ("eval", run.goal and run.goal.set_name)  # Others' few samples make poor curves.
+        shown = [n for n in sets if n in leading or not (run.path / "qualitative" / n).exists()]
         wanted += [(s, m) for s in shown if s != "train" for m in run.metrics(s)[:_MOST_CURVES]]
     for set_name, metric in dict.fromkeys(wanted):
         figure = require("matplotlib.figure", "report").Figure((4.2, 2.8), layout="constrained")

@@ -2,14 +2,15 @@
 
 import json
 import os
+import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from t2x import disk
-from t2x.console import number
+from t2x.console import log, number
 from t2x.errors import UsageError
 from t2x.run_dir.best import Goal, lower_is_better
 from t2x.run_dir.directory import RunDir
@@ -77,14 +78,25 @@ class Summary:
 def find_runs(places: Sequence[str]) -> list[Summary]:
     """The named runs, and those in named folders such as a sweep's."""
     paths: list[Path] = []
-    for place in (Path(each).expanduser().resolve() for each in places):
-        files = [place / "run.json"] if (place / "run.json").exists() else place.rglob("run.json")
-        found = sorted((file.parent for file in files), key=lambda p: (p.parent, len(p.name), p))
+    for place in (Path(os.path.abspath(os.path.expanduser(each))) for each in places):
+        found = [place] if (place / "run.json").exists() else list(_runs_below(place, 4))
         if not found:
             raise UsageError(f"There is no t2x run in {place}. Give a folder that holds one.")
         paths += found
     root = os.path.commonpath([path.parent for path in paths])
     return [_read(RunDir(path), str(path.relative_to(root))) for path in dict.fromkeys(paths)]
+
+
+def _runs_below(place: Path, depth: int) -> Iterator[Path]:
+    folders = [each for each in place.glob("[!.]*") if each.is_dir()] if depth else []
+    # Numbers in order: trial-2 before trial-10.
+    for folder in sorted(
+        folders, key=lambda each: re.sub(r"\d+", lambda n: n[0].zfill(20), each.name)
+    ):
+        try:
+            yield from [folder] if RunDir(folder).record() else _runs_below(folder, depth - 1)
+        except UsageError as error:
+            log.warning(f"Passing over {folder}: {str(error).partition('. ')[0]}.")
 
 
 def table(runs: Sequence[Summary]) -> list[list[str]]:

@@ -33,6 +33,7 @@ class Ledger:
     flags: dict[str, Any]
     cwd: str
     ranges: dict[str, dict[str, Any]] = field(default_factory=dict)
+    first: int = 0  # The first trial's number: earlier ones are from a start in which all failed.
     trials: list[Trial] = field(default_factory=list)
 
     @staticmethod

@@ -42,13 +42,16 @@ class Runner:
                 while (self._running or waiting or len(trials) < total) and not caught.number:
                     for slot in set(range(parallel)) - set(self._running):
                         if not waiting and len(trials) < total:
-                            trials.append(Trial(len(trials), self._search.suggest()))
+                            trials.append(
+                                Trial(self._ledger.first + len(trials), self._search.suggest())
+                            )
                             waiting.append(trials[-1])
                         if waiting:
                             self._start(slot, waiting.pop(0), cores[slot])
                     time.sleep(_POLL_SECONDS)
                     for slot in list(self._running):
-                        self._check(slot, prunes)
+                        if not caught.number:
+                            self._check(slot, prunes)
             finally:
                 _stop([process for _, process in self._running.values()])
         if caught.number:

@@ -4,12 +4,15 @@ from t2x.hparams import HParams
 
 
 def basic_params1() -> HParams:
-    """Tensor2Tensor's general sizes and optimizer settings, with a constant learning rate."""
+    """Tensor2Tensor's general sizes and optimizer settings."""
     return HParams(
         batch_size=4096,
         hidden_size=64,
         num_hidden_layers=4,
         dropout=0.2,
+        learning_rate=0.1,
+        learning_rate_schedule="legacy",
+        learning_rate_decay_scheme="none",
         clip_grad_norm=2.0,
         label_smoothing=0.1,
         weight_decay=1e-6,

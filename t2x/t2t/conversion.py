@@ -47,6 +47,10 @@ def convert(
     if (model := saved_flags(source).get("model", "transformer")) != "transformer":
         raise UsageError(f"{source} holds the model {model!r}. Only 'transformer' converts.")
     hparams = _hparams(source)
+    if name.endswith("_rev"):
+        log.warning(
+            f"The run decodes and exports, but cannot train on {name}: see --warm_start_from."
+        )
     values, weights = _variables(checkpoint, hparams)
     problem = Text2TextProblem(data)
     problem.name = name
@@ -74,13 +78,12 @@ def _hparams(source: Path) -> HParams:
     rate = theirs.pop("learning_rate", 0.0)
     hparams.parse({"problem": None, **{n: theirs[n] for n in hparams if n in theirs}})
     if hparams.learning_rate_schedule == "legacy":
-        if theirs.get("learning_rate_decay_scheme") != "noam":
-            raise UsageError(
-                "learning_rate_decay_scheme is supported only as 'noam'. In hparams.json, set"
-                " learning_rate_schedule to a product such as 'constant*rsqrt_decay'."
-            )
-        hparams.learning_rate_schedule = registry.hparams("transformer_base").learning_rate_schedule
-        hparams.learning_rate_constant = 10 * rate  # The same curve, as a product.
+        hparams.learning_rate, hparams.learning_rate_constant = rate, None
+        hparams.learning_rate_decay_scheme = theirs.get("learning_rate_decay_scheme", "noam")
+    if "linear_decay" in hparams.learning_rate_schedule:  # There it ends with the run.
+        hparams.learning_rate_decay_start = max(
+            hparams.train_steps - hparams.learning_rate_decay_steps, 0
+        )
     if hparams.optimizer.lower() != "adam":
         log.warning(f"The state of optimizer={hparams.optimizer} is left behind; Adam starts anew.")
     hparams.optimizer = "adam"

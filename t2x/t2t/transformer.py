@@ -37,4 +37,5 @@ def transformer_tiny() -> HParams:
 
 def _with_switches(name: str) -> HParams:
     """Code written for Tensor2Tensor may read or set any of them."""
-    return HParams(**{**registry.hparams(name), **STANDARD, "problem": None})
+    theirs = {**STANDARD, "problem": None, "learning_rate_decay_scheme": "noam"}
+    return HParams(**{**registry.hparams(name), **theirs})
