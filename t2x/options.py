@@ -18,8 +18,7 @@ def option(default: Any, text: str, **traits: Any) -> Any:
     """A field of an options class.
 
     Traits: `saved=False` keeps it out of config.gin, `flag=False` off the command line, `path`
-    makes it absolute ("several": each of a list), and `least` raises
-    a number's lower bound from 0.
+    makes it absolute ("several": each of a list), and `least` is a number's lower bound.
     """
     return dataclasses.field(default=default, metadata={"help": text, **traits})
 

@@ -26,7 +26,9 @@ HARMLESS = {
     "eval_run_autoregressive?": "BLEU always comes from decoded text",
     "keep_checkpoint_every_n_hours": "--keep_checkpoint_max=0 keeps all, and best/ the best",
     "log_device_placement?": "--verbose lists each variable's device",
-    "enable_graph_rewriter? disable_grappler_optimizations? xla_compile? xla_jit_level": "TensorFlow's defaults apply",
+    "enable_graph_rewriter? disable_grappler_optimizations? xla_compile? xla_jit_level": (
+        "TensorFlow's defaults apply"
+    ),
     "gpu_automatic_mixed_precision?": "the built-in models compute in float32",
     "decode_in_memory? keep_timestamp?": "decoding streams its input to a new file",
     "export_saved_model_api_version use_guarantee_const_getter? as_text?": "there is one kind of export",

@@ -22,13 +22,14 @@ class Embedding:
 
     def __init__(self, name: str, size: int, width: int) -> None:
         normal = tf.compat.v1.random_normal_initializer(0, width**-0.5)
-        self.table, self.width = variable(name, [size, width], normal), width
+        # As a tensor: once a variable has been gathered from, each read of it is a copy.
+        self.table, self.width = tf.convert_to_tensor(variable(name, [size, width], normal)), width
 
     def __call__(self, ids: tf.Tensor, start: Any = 0) -> tf.Tensor:
         """Rows for `[batch, length]` ids. Padding is the zero vector, and so starts a decoder."""
         scale = tf.cast(tf.not_equal(ids, 0), tf.float32)[..., None] * self.width**0.5
         positions = sinusoids(start + tf.range(tf.shape(ids)[1]), self.width)
-        vectors = tf.nn.embedding_lookup(self.table, ids) * scale + positions
+        vectors = tf.gather(self.table, ids) * scale + positions
         return tf.reshape(vectors, [-1, self.width])
 
 

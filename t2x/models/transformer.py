@@ -46,11 +46,12 @@ class Transformer(t2x.Model):
         inputs, settings = features["inputs"], self.decode_hparams
         lengths = tf.math.count_nonzero(inputs, 1, dtype=tf.int32) - 1
         limits = capped(tf.where(lengths > 0, lengths + settings.extra_length, 0), settings)
+        columns = tf.transpose(self.embed.table)
 
         def step(ids: tf.Tensor, position: tf.Tensor, cache: Any, memory: Any) -> Any:
             rows = self.embed(ids[:, None], position)
             rows, cache = self.decoder(rows, tf.size(ids), None, memory, cache)
-            return tf.matmul(rows, self.embed.table, transpose_b=True), cache
+            return tf.matmul(rows, columns), cache
 
         cache = self.decoder.empty_cache(tf.shape(inputs)[0])
         return search(step, cache, self.encode(inputs), limits, settings, self.seed())

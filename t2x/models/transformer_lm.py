@@ -27,11 +27,13 @@ class TransformerLm(t2x.Model):
         return token_losses(rows, self.embed.table, flat, smoothing, self.training)
 
     def predict(self, features: Any) -> Any:
+        columns = tf.transpose(self.embed.table)
+
         def step(ids: tf.Tensor, position: tf.Tensor, cache: Any, memory: Any) -> Any:
             rows, cache = self.decoder(
                 self.embed(ids[:, None], position), tf.size(ids), None, None, cache
             )
-            return tf.matmul(rows, self.embed.table, transpose_b=True), cache
+            return tf.matmul(rows, columns), cache
 
         cache = self.decoder.empty_cache(tf.shape(features["inputs"])[0])
         return continue_prompts(step, cache, features["inputs"], self.decode_hparams, self.seed())
