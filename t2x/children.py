@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 _PR_SET_PDEATHSIG = 1
@@ -13,7 +14,13 @@ _PR_SET_PDEATHSIG = 1
 
 def trainer_command(flags: Sequence[str]) -> list[str]:
     """t2x-trainer, in this same environment."""
-    return [sys.executable, "-m", "t2x.cli.trainer", *flags]
+    # Not -m, under which a file or folder in the working directory could stand in for a module.
+    path = f"[*filter(None, sys.path), {str(Path(__file__).parents[1])!r}]"
+    program = (
+        f"import sys; sys.path = {path}; sys.argv[0] = 't2x-trainer';"
+        " from t2x.cli import trainer; sys.exit(trainer.main())"
+    )
+    return [sys.executable, "-c", program, *flags]
 
 
 def share_cores(children: int) -> list[list[int]]:

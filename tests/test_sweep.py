@@ -77,6 +77,8 @@ def test_a_bad_range_is_refused_before_any_trial(name, low, words, said):
 def test_a_sweep_outlives_a_failure_and_an_interruption_and_its_best_repeats(capsys, monkeypatch):
     given = flags(**TOY, hparams_range="toy_rates", search="grid", output_dir="sweep", parallel=2)
     process = Process("sweep", given, {"TOY_SLEEP": "0.5"})
+    process.wait_for("trial-0 started")
+    Path("gin.py").write_text("raise SystemExit('not the real gin')")
     wait_until(lambda: "trial-0 failed" in process.output and steps("sweep/trial-1", "train"))
     process.popen.send_signal(signal.SIGINT)
     process.ends_with(130)

@@ -18,6 +18,7 @@ NARROW = (
 LSTM_LM = "hidden_size=32,batch_size=256,num_sampled=16,learning_rate=0.03"
 COREF = (
     "hidden_size=16,ffnn_size=32,stretch=16,max_span_width=3,spans_per_word=0.4,learning_rate=0.01"
+    ",dropout=0,word_dropout=0"
 )
 # Model, set, overrides, steps, and a metric with the range that shows learning.
 CASES = [

@@ -19,7 +19,7 @@ def ask_t2t(work: Workspace, beam_size: int) -> Any:
 
 def measure(work: Workspace) -> None:
     vocabulary, sources = work.problem.vocabulary, work.lines("text/test.source")
-    with t2x.Predictor(work.folder / "t2x", "max_length=60") as predictor:
+    with t2x.Predictor(work.folder / "ours", "max_length=60") as predictor:
         predictor.predict(sources[:32])
         started = time.monotonic()
         outputs = predictor.predict(sources)

@@ -111,7 +111,7 @@ def measure_loops(work: Workspace) -> None:
 
 
 def measure_evaluation(work: Workspace) -> None:
-    run, passes, session_run = RunDir(work.folder / "t2x"), [], v1.Session.run
+    run, passes, session_run = RunDir(work.folder / "ours"), [], v1.Session.run
     config = t2x.create_run_config(run.path)
     experiment = t2x.create_experiment(
         config, run.hparams(), "transformer", work.problem.name, data=work.problem.data

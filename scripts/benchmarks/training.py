@@ -61,7 +61,7 @@ class Trainer:
 
 def t2x_trainer(work: Workspace) -> Trainer:
     flags = ["--gin_file=multi30k", f"--tmp_dir={work.downloads}", "--schedule=train"]
-    flags += [f"--output_dir={work.fresh('t2x')}", f"--train_steps={work.steps}"]
+    flags += [f"--output_dir={work.fresh('ours')}", f"--train_steps={work.steps}"]
     command = work.t2x("trainer", *flags, f"--log_step_count_steps={TURN}", "--log_secs=0")
     return Trainer(work, command, "^step 1 ", r"^step \d+0 .* steps/s (\S+)  tokens/s (\S+)")
 
