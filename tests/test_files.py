@@ -198,3 +198,10 @@ def test_conll_and_json_lines_give_the_same_document():
         Path("a").write_text(conll(*marks))
         with pytest.raises(t2x.UsageError, match=message):
             samples("coref_text", "a")
+
+
+def test_a_pair_with_an_empty_side_is_pointed_out(said):
+    Path("a.tsv").write_text("My report\t\ndog\tHund\n")
+    problem = make_problem("translate_text", t2x.DataOptions(train_data="a.tsv"))
+    assert len(list(problem.generate_samples("", "", "train"))) == 2
+    assert "1 pairs have an empty side, such as 'My report'" in said()

@@ -21,7 +21,10 @@ def test_the_table_shows_what_differs_and_each_best():
     lines = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
     header, *rows = (re.split(r"\s\s+", line) for line in lines)
     first, second = (dict(zip(header, row, strict=True)) for row in rows)
-    assert header[:5] == ["run", "status", "step", "nan_at", "best loss"]
+    assert header[:4] == ["run", "status", "step", "best loss"] and header[-2:] == [
+        "speed",
+        "nan_at",
+    ]
     assert [first[key] for key in ("status", "best error", "best accuracy")] == [
         "finished",
         "1",

@@ -1,6 +1,7 @@
 """How a command ends: 0 done, 2 the user's mistake, 1 a failure at run time."""
 
 import functools
+import io
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -14,6 +15,8 @@ def command(run: Callable[[Sequence[str]], int | None]) -> Callable[..., int]:
 
     @functools.wraps(run)
     def main(argv: Sequence[str] | None = None) -> int:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # As files are written, whatever the locale.
         try:
             return run(sys.argv[1:] if argv is None else argv) or 0
         except HelpShown:

@@ -5,6 +5,7 @@ from typing import Any
 
 import t2x
 from t2x import registry
+from t2x.console import log
 from t2x.data.download import fetch
 from t2x.data.lines import read_aligned
 from t2x.data.tables import TABLE_OPTIONS, read_table
@@ -56,7 +57,13 @@ class TranslateEndeMulti30k(t2x.Text2TextProblem):
 
 
 def _samples(pairs: Iterable[Sequence[str]]) -> Iterator[dict[str, str]]:
-    return ({"inputs": source, "targets": target} for source, target in pairs)
+    lopsided, example = 0, ""
+    for source, target in pairs:
+        if not (source.strip() and target.strip()):
+            lopsided, example = lopsided + 1, example or (source + target).strip()[:60]
+        yield {"inputs": source, "targets": target}
+    if lopsided:
+        log.warning(f"{lopsided:,} pairs have an empty side, such as {example!r}. They are kept.")
 
 
 _MULTI30K_SHA256 = {

@@ -25,6 +25,7 @@ body { font: 15px/1.4 system-ui, sans-serif; margin: 2em; color: #222; backgroun
 section { overflow-x: auto }
 table { border-collapse: collapse }
 th, td { text-align: left; vertical-align: top; padding: .3em .8em; border-bottom: 1px solid #ddd }
+th { white-space: nowrap }
 td { white-space: pre-wrap; font-variant-numeric: tabular-nums; max-width: 36em }
 td img { min-height: 72px; max-width: 100%; image-rendering: pixelated }
 figure { display: inline-block; margin: 0 1em 1em 0 }

@@ -16,7 +16,8 @@ from t2x.run_dir.best import Goal, lower_is_better
 from t2x.run_dir.directory import RunDir
 from t2x.run_dir.metrics import RESERVED, Record, read_metrics
 
-_MOST_METRICS = 5
+_MOST_METRICS = 7
+_ONLY_DEFAULTS = ("problem", "train_steps")  # As hparams; the run may have had others.
 _NOT_METRICS = (*RESERVED, "task")
 
 
@@ -100,7 +101,7 @@ def _runs_below(place: Path, depth: int) -> Iterator[Path]:
 
 
 def table(runs: Sequence[Summary]) -> list[list[str]]:
-    """The header, and a row for each run: status, the settings that differ, best metrics, speed."""
+    """The header, and a row for each run: status, best metrics, speed, the settings that differ."""
     names = dict.fromkeys(name for run in runs for name in run.settings)
     values = {n: {repr(run.settings[n]) for run in runs if n in run.settings} for n in names}
     differing = [name for name in names if len(values[name]) > 1]
@@ -110,12 +111,12 @@ def table(runs: Sequence[Summary]) -> list[list[str]]:
     titles = [
         f"best {metric if name == 'eval' else f'{name}/{metric}'}" for name, metric in metrics
     ]
-    rows = [["run", "status", "step", *differing, *titles, "speed"]]
+    rows = [["run", "status", "step", *titles, "speed", *differing]]
     for run in runs:
         step = max((record["step"] for record in run.records), default="")
         bests = ["" if (best := run.best(*each)) is None else number(best) for each in metrics]
         settings = [str(run.settings.get(name, "")) for name in differing]
-        rows.append([run.name, run.status, str(step), *settings, *bests, run.speed()])
+        rows.append([run.name, run.status, str(step), *bests, run.speed(), *settings])
     return rows
 
 
@@ -127,7 +128,9 @@ def _read(run: RunDir, name: str) -> Summary:
     elif status.get("reason"):
         state = {"finished": "stopped early", "interrupted": status["reason"]}.get(state, state)
     names = {key: record[key] for key in ("model", "problem", "random_seed")}
-    hparams = {key: value for key, value in run.hparams().values().items() if key != "problem"}
+    hparams = {
+        key: value for key, value in run.hparams().values().items() if key not in _ONLY_DEFAULTS
+    }
     best = disk.read_json(run.best / "best.json")
     goal = best and Goal(best["set"], best["metric"], best["minimize"])
     return Summary(name, run.path, state, {**names, **hparams}, read_metrics(run.path), goal)
