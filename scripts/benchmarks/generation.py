@@ -24,7 +24,7 @@ def measure(work: Workspace) -> None:
     flags = ["--problem=pairs_subwords", "--tmp_dir=text", f"--data_dir={work.fresh('subwords')}"]
     theirs, big = work.run(work.t2t("t2t-datagen", *flags)), generated["tenfold"]
     show("Seconds", {"Tensor2Tensor": theirs.seconds, "t2x": generated["train"].seconds})
-    busy = (big.usage.ru_utime + big.usage.ru_stime) / big.seconds
+    busy = big.cpu_seconds / big.seconds
     print(f"  Ten times the text: {big.seconds:.1f} s, with {busy:.2f} cores busy")
     for what, runs in [("generating", generated), ("training", trained)]:
         sizes = {

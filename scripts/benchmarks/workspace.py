@@ -2,12 +2,13 @@
 
 import functools
 import os
-import resource
+import re
 import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -77,19 +78,22 @@ class Workspace:
 class Finished:
     output: str
     seconds: float
-    usage: resource.struct_rusage
-
-    @property
-    def megabytes(self) -> float:
-        return self.usage.ru_maxrss / 1024
+    cpu_seconds: float
+    megabytes: float
 
 
 def finish(process: Any, started: float = 0.0) -> Finished:
-    output = process.stdout.read()
+    # Not wait4's figure for memory, which starts from that of the parent.
+    status_file, peak = Path(f"/proc/{process.pid}/status"), 0
+    with ThreadPoolExecutor(1) as thread:
+        output = thread.submit(process.stdout.read)
+        while not wait([output], 0.05).done:
+            peak = max([peak, *map(int, re.findall(r"VmHWM:\s*(\d+)", status_file.read_text()))])
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(f"{process.args} failed:\n{output[-3000:]}")
-    return Finished(output, time.monotonic() - started, usage)
+        sys.exit(f"{process.args} failed:\n{output.result()[-3000:]}")
+    cpu_seconds = usage.ru_utime + usage.ru_stime
+    return Finished(output.result(), time.monotonic() - started, cpu_seconds, peak / 1024)
 
 
 def write_lines(path: Path, lines: Sequence[str]) -> None:
