@@ -123,6 +123,9 @@ def measure(work: Workspace) -> None:
         "Tensor2Tensor, t2x's allocator setting": t2t_trainer(work, "t2t-helped", ALLOCATOR),
         "OpenNMT-tf, t2x's allocator setting": opennmt_trainer(work, "opennmt-helped", ALLOCATOR),
     }
+    counted = work.run(work.t2t(SCRIPTS / "t2t_side/batch_tokens.py", "t2t", "ids", "pairs_tokens"))
+    for trainer in (installed["Tensor2Tensor"], next(iter(helped.values()))):
+        trainer.tokens = [float(re.findall(r"tokens: (\S+)", counted.output)[0])]
     limits = []
     try:
         for turn in range(work.steps // TURN - 2):
@@ -134,9 +137,6 @@ def measure(work: Workspace) -> None:
     finally:
         for trainer in [*installed.values(), *helped.values()]:
             trainer.process.kill()
-    counted = work.run(work.t2t(SCRIPTS / "t2t_side/batch_tokens.py", "t2t", "ids", "pairs_tokens"))
-    for trainer in [*installed.values(), *helped.values()]:
-        trainer.tokens = trainer.tokens or [float(re.findall(r"tokens: (\S+)", counted.output)[0])]
     speeds = {name: trainer.speed() for name, trainer in installed.items()}
     show("Real target tokens/s", {**speeds, "matrix-multiply limit": statistics.median(limits)})
     early = {"t2x": installed["t2x"], **helped}

@@ -65,9 +65,9 @@ class Workspace:
 
     def start(self, command: Sequence[Any], env: Mapping[str, str] | None = None) -> Any:
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        return subprocess.Popen(
-            command, cwd=self.folder, env={**os.environ, **(env or {})}, **streams
-        )
+        # Importing TensorFlow here has set variables, such as TF2_BEHAVIOR, that would change a peer.
+        clean = {name: value for name, value in os.environ.items() if not name.startswith("TF")}
+        return subprocess.Popen(command, cwd=self.folder, env={**clean, **(env or {})}, **streams)
 
     def run(self, command: Sequence[Any]) -> "Finished":
         started = time.monotonic()
