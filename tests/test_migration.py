@@ -10,7 +10,19 @@ import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
-from support import FIXTURES, TEXT, TOY, Process, flags, records, snapshot, steps, train, weights
+from support import (
+    FIXTURES,
+    TEXT,
+    TOY,
+    Process,
+    assert_same,
+    flags,
+    records,
+    snapshot,
+    steps,
+    train,
+    weights,
+)
 
 import t2x
 from t2x.cli import convert, exporter, trainer
@@ -20,6 +32,7 @@ from t2x.data.vocabulary_files import import_t2t_vocabulary, load_vocabulary
 from t2x.inference.saved import saved_recipe
 from t2x.modeling.learning_rate import learning_rate
 from t2x.run_dir.checkpoints import find_checkpoint
+from t2x.run_dir.derived import add_checkpoint
 from t2x.run_dir.directory import RunDir
 from t2x.t2t import common_hparams
 
@@ -223,3 +236,16 @@ def test_the_legacy_schedule_scales_adams_rate():
     assert [float(learning_rate(n, hparams)) for n in (0, 100)] == pytest.approx([2e-6, 2e-4])
     hparams.learning_rate_decay_scheme = "noam"
     assert float(learning_rate(399, hparams)) == pytest.approx(1 / 8 / 20)
+
+
+def test_a_checkpoint_with_tensorflow_2s_names_converts_alike():
+    longer = "transformer/parallel_0_5/transformer/transformer/body"
+    renamed = {
+        name.replace("transformer/body", longer) if "/kernel" in name else name: value
+        for name, value in weights(T2T / "run").items()
+    }
+    shutil.copytree(T2T / "run", "theirs", ignore=shutil.ignore_patterns("model.*"))
+    add_checkpoint(Path("theirs").absolute(), renamed, {})
+    converted(source="theirs")
+    converted(run="usual")
+    assert_same("run", "usual")

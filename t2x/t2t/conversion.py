@@ -29,6 +29,8 @@ Arrays = dict[str, np.ndarray]
 
 _BODY = "transformer/body"
 _SPACES = f"{_BODY}/target_space_embedding/kernel"
+# Under TensorFlow 2, Tensor2Tensor has this in the middle of its dense layers' names.
+_UNDER_TF2 = re.compile(r"parallel_\d+(_\d+)?/transformer/transformer/")
 _SHARD = re.compile(r"(transformer/symbol_modality_\d+_\d+/shared/weights_)\d+")
 
 
@@ -91,7 +93,8 @@ def _hparams(source: Path) -> HParams:
 
 
 def _variables(checkpoint: Checkpoint, hparams: HParams) -> tuple[Arrays, list[str]]:
-    reader, saved, used = checkpoint.reader(), checkpoint.shapes(), set[str]()
+    reader, shapes, used = checkpoint.reader(), checkpoint.shapes(), set[str]()
+    saved = {_UNDER_TF2.sub("", name): name for name in shapes}
 
     def weight(name: str) -> np.ndarray:
         if name not in saved:
@@ -99,12 +102,12 @@ def _variables(checkpoint: Checkpoint, hparams: HParams) -> tuple[Arrays, list[s
                 f"{checkpoint.prefix} has no {name}: it is not a standard Transformer."
             )
         used.add(name)
-        return reader.get_tensor(name)
+        return reader.get_tensor(saved[name])
 
     def moment(suffix: str) -> Callable[[str], np.ndarray]:
         def read(name: str) -> np.ndarray:
             slots = [slot for slot in (f"training/{name}{suffix}", name + suffix) if slot in saved]
-            return reader.get_tensor(slots[0]) if slots else np.zeros(saved[name], np.float32)
+            return reader.get_tensor(saved[slots[0]]) if slots else np.zeros_like(weight(name))
 
         return read
 
