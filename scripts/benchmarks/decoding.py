@@ -24,9 +24,9 @@ def measure(work: Workspace) -> None:
         started = time.monotonic()
         outputs = predictor.predict(sources)
         ours = {"seconds": time.monotonic() - started, "outputs": outputs}
-    peers = {"Tensor2Tensor": ask_t2t(work, 4)}
     work.run([environments.opennmt(work.folder) / "python", SCRIPTS / "opennmt_side/decode.py"])
-    peers.update(json.loads((work.folder / "opennmt.json").read_text()))
+    peers = json.loads((work.folder / "opennmt.json").read_text())
+    peers["Tensor2Tensor"] = ask_t2t(work, 4)
     for result in peers.values():
         rows = [[int(n) for n in line.split() if n.isdigit()] for line in result["outputs"]]
         result["outputs"] = list(map(vocabulary.decode, rows))

@@ -30,7 +30,7 @@ model = tiny.model()
 search = {"beam_width": 4, "length_penalty": 0.6, "maximum_decoding_length": CAP}
 model.initialize(json.loads(Path("opennmt.yml").read_text())["data"], params=search)
 model.create_variables()
-opennmt.utils.Checkpoint(model, model_dir="opennmt").restore(weights_only=True)
+opennmt.utils.checkpoint.Checkpoint(model, model_dir="opennmt").restore(weights_only=True)
 
 
 @tf.function(
