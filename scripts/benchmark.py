@@ -6,12 +6,13 @@ Usage: python scripts/benchmark.py WORK_FOLDER [--steps=N] [--tmp_dir=MULTI30K] 
 import argparse
 from pathlib import Path
 
-from benchmarks import conversion, decoding, generation, loops, training
+from benchmarks import conversion, decoding, generation, launch, loops, training
 from benchmarks.workspace import Workspace
 
 # Each may use what an earlier one left in the folder.
 PARTS = {
     "generation": generation.measure,
+    "launch": launch.measure,
     "training": training.measure,
     "decoding": decoding.measure,
     "conversion": conversion.measure,

@@ -1,8 +1,7 @@
 """What the framework itself costs: on a tiny model, in evaluation, and for the LSTM beside Keras."""
 
-import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 from unittest import mock
 
@@ -10,13 +9,13 @@ import numpy as np
 import tensorflow as tf
 
 import t2x
-from benchmarks.workspace import Workspace, show, write_lines
+from benchmarks.workspace import Workspace, medians, show, write_lines
 from t2x import registry
 from t2x.run_dir.directory import RunDir
 from t2x.run_dir.metrics import read_metrics
 
 v1 = tf.compat.v1
-ROUNDS, STEPS, LSTM_STEPS = 3, 6000, 24
+STEPS, LSTM_STEPS = 6000, 24
 X = np.random.default_rng(0).normal(size=(32_000, 16)).astype("float32")
 
 
@@ -53,11 +52,6 @@ class Stopwatch(t2x.estimator.SessionRunHook):
 
     def end(self, session: Any) -> None:
         self.rate = STEPS / (time.monotonic() - self.started)
-
-
-def medians(ways: Mapping[str, Callable[[], float]]) -> dict[str, float]:
-    rounds = [{name: way() for name, way in ways.items()} for _ in range(ROUNDS)]
-    return {name: statistics.median(each[name] for each in rounds) for name in ways}
 
 
 def measure_loops(work: Workspace) -> None:

@@ -4,10 +4,11 @@ import functools
 import os
 import re
 import shutil
+import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ import t2x
 from t2x.data.lookup import make_problem
 
 SCRIPTS = environments.ROOT / "scripts"
+ROUNDS = 3
 SIDES = {"source": "inputs", "target": "targets"}
 
 
@@ -98,6 +100,11 @@ def finish(process: Any, started: float = 0.0) -> Finished:
 
 def write_lines(path: Path, lines: Sequence[str]) -> None:
     path.write_text("".join(f"{line}\n" for line in lines), "utf-8")
+
+
+def medians(ways: Mapping[str, Callable[[], float]]) -> dict[str, float]:
+    rounds = [{name: way() for name, way in ways.items()} for _ in range(ROUNDS)]
+    return {name: statistics.median(each[name] for each in rounds) for name in ways}
 
 
 def show(measure: str, figures: Mapping[str, float]) -> None:
