@@ -12,7 +12,13 @@ from t2x.run_dir.recorder import Recorder
 
 _FIRST_CALLS = 3
 _BAR_SECONDS = 0.5
-_SHORT = {"steps_per_sec": "steps/s", "tokens_per_sec": "tokens/s", "learning_rate": "rate"}
+_SHORT = {
+    "steps_per_sec": "steps/s",
+    "tokens_per_sec": "tokens/s",
+    "cluster_steps_per_sec": "cluster steps/s",
+    "cluster_tokens_per_sec": "cluster tokens/s",
+    "learning_rate": "rate",
+}
 
 
 class _Meter:
