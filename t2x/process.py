@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Iterator
 
 _QUIET = "TF_CPP_MIN_LOG_LEVEL" not in os.environ or os.environ["TF_CPP_MIN_LOG_LEVEL"] == "3"
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8
 
 
 def set_tensorflow_defaults() -> None:
@@ -37,7 +37,9 @@ def keep_freed_memory() -> None:
         return
     mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
     if mallopt:
-        mallopt(_M_MMAP_MAX, 0)
+        # Huge blocks would pile up in the heap, so they stay mapped where glibc allows the choice.
+        if not mallopt(_M_MMAP_THRESHOLD, 2**29):
+            mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
         mallopt(_M_ARENA_MAX, 1)
 

@@ -65,12 +65,14 @@ class Checkpoint:
         """Reads every tensor, and names those with a NaN and the `weights` with an infinity."""
         reader, found = self.reader(), []
         for name, dtype in sorted(reader.get_variable_to_dtype_map().items()):
-            if dtype != tf.variant:
-                value = reader.get_tensor(name)
-                if dtype.is_floating and (
-                    not np.isfinite(value).all() if name in weights else np.isnan(value).any()
-                ):
+            if dtype == tf.variant:
+                continue
+            value = reader.get_tensor(name)
+            if dtype.is_floating:
+                ends = np.array([value.min(initial=0), value.max(initial=0)])  # A NaN wins both.
+                if not np.isfinite(ends).all() if name in weights else np.isnan(ends).any():
                     found.append(name)
+            del value  # A table may be gigabytes: hold one at a time.
         return found
 
     def damage(self) -> str | None:
