@@ -34,6 +34,7 @@ DEFAULTS: dict[str, Any] = {
     "label_smoothing": 0.0,
     "gradient_accumulation_steps": 1,
     "ema_decay": 0.0,
+    "ema_variables": "",
     "frozen_variables": "",
 }
 

@@ -122,14 +122,16 @@ def test_unnamed_keras_layers_restore_and_batch_norm_moves(keras_name):
     assert records("run")[-1]["loss"] < 5
 
 
-@pytest.mark.parametrize("model", ["net", "plain"])
-def test_predictions_and_scores_use_the_moving_average(model):
-    train(model=model, hparams="ema_decay=0.9", train_steps=10, save_checkpoints_steps=1)
+@pytest.mark.parametrize(("model", "only"), [("net", ""), ("plain", ""), ("net", "kernel")])
+def test_predictions_and_scores_use_the_moving_average(model, only):
+    hparams = f"ema_decay=0.9,ema_variables={only}"
+    train(model=model, hparams=hparams, train_steps=10, save_checkpoints_steps=1)
     names = {"net": ("hidden", "out"), "plain": ("dense", "dense_1")}[model]
     mean = weights("run", 0)
     for step in range(10):
         decay, now = min(0.9, (1 + step) / (10 + step)), weights("run", step + 1)
         mean = {name: decay * mean[name] + (1 - decay) * now[name] for name in mean}
+    mean = {name: mean[name] if only in name else now[name] for name in mean}
     features, labels = toys.points("eval", 37)
     hidden = np.tanh(features["x"] @ mean[f"{names[0]}/kernel"] + mean[f"{names[0]}/bias"])
     expected = (hidden @ mean[f"{names[1]}/kernel"] + mean[f"{names[1]}/bias"])[:, 0]
@@ -199,3 +201,16 @@ def test_a_local_copy_is_trained_through_and_not_saved():
     train(model="tables", hparams=SGD)
     assert sorted(weights("run")) == ["embedding", "global_step", "scale"]
     assert (weights("run")["scale"] != 1).all()
+
+
+@pytest.mark.parametrize("optimizer", ["adagrad", "adamw"])
+def test_averages_and_weight_decay_leave_a_table_on_its_ps(optimizer):
+    hparams = registry.hparams("toy").parse(f"optimizer={optimizer},ema_decay=0.5,weight_decay=0.1")
+    made = t2x.create_experiment(t2x.create_run_config("run"), hparams, "tables")
+    setter = tf.compat.v1.train.replica_device_setter(1, worker_device="/job:worker")
+    with tf.Graph().as_default() as graph, graph.device(setter):
+        tf.compat.v1.train.create_global_step()
+        made.estimator.model_fn({"id": tf.constant([1, 2])}, None, "train", made.estimator.config)
+    whole = [op for op in graph.get_operations() if op.type in ("Mul", "Sub", "AddV2")]
+    whole = [op for op in whole if op.outputs[0].shape == [40_000, 8]]
+    assert whole and not [op.name for op in whole if op.device.startswith("/job:worker")]

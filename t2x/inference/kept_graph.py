@@ -38,7 +38,7 @@ class KeptGraph:
     def restore(self, checkpoint: Checkpoint) -> None:
         """Loads the weights, or their averages where those are on."""
         with self.graph.as_default():
-            check_fit(checkpoint, self._recipe.hparams, bool(self._recipe.hparams.ema_decay))
+            check_fit(checkpoint, self._recipe.hparams, reads_averages=True)
             self._saver.restore(self.session, str(checkpoint.prefix))
 
     def reset(self) -> None:

@@ -8,6 +8,7 @@ import tensorflow as tf
 from t2x.errors import UsageError
 from t2x.estimator.internals import checkpoint_name, checkpoint_shape
 from t2x.hparams import HParams
+from t2x.modeling.averaging import averaged
 from t2x.run_dir.checkpoints import AVERAGE_SUFFIX, Checkpoint
 
 
@@ -25,10 +26,11 @@ def check_fit(checkpoint: Checkpoint, hparams: HParams, reads_averages: bool) ->
     """Raises an error that names the changed hparams if the default graph cannot be restored."""
     saved, notes, weights = checkpoint.shapes(), checkpoint.notes(), weight_names()
     changes = changed_hparams(notes.get("hparams", {}), hparams)
+    from_average = {checkpoint_name(each) for each in averaged(hparams) if reads_averages}
     misfits = []
     for variable in tf.compat.v1.global_variables():
         name, shape = checkpoint_name(variable), checkpoint_shape(variable)
-        name += AVERAGE_SUFFIX * (reads_averages and name in weights)
+        name += AVERAGE_SUFFIX * (name in from_average)
         if name not in saved:
             misfits.append(f"it has no {name}")
         elif saved[name] != shape:

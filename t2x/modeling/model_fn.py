@@ -27,7 +27,7 @@ def build_spec(recipe: Recipe, features: Any, labels: Any, mode: str, config: An
             spec = _inference_spec(recipe, features, labels, mode, config)
     if recipe.hparams.ema_decay and not training_too:
         scaffold = tf.compat.v1.train.Scaffold(
-            saver=averages_saver(), copy_from_scaffold=spec.scaffold
+            saver=averages_saver(recipe.hparams), copy_from_scaffold=spec.scaffold
         )
         return spec._replace(scaffold=scaffold)
     return spec

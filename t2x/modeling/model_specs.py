@@ -118,7 +118,7 @@ def _step(recipe: Recipe, batch: Batch, optimizer_variables: Replay) -> tuple[tf
         applied = _apply(recipe, gradients.mean(), rate)
         if recipe.hparams.ema_decay:
             with tf.control_dependencies([applied]):
-                applied = update_averages(recipe.hparams.ema_decay, step)
+                applied = update_averages(recipe.hparams, step)
     with tf.control_dependencies([applied]):
         step = tf.identity(global_step.assign_add(tf.cast(own.model.step_size, tf.int64)))
     means["learning_rate"] = Mean(rate, 1.0)
@@ -153,11 +153,12 @@ def _apply(recipe: Recipe, pairs: Gradients, rate: tf.Tensor) -> tf.Operation:
     decays = []
     for index, variable in enumerate(variables):
         if hparams.weight_decay and variable.shape.rank > 1:  # Not biases or scales.
-            pull = hparams.weight_decay * variable
-            if getattr(optimizer, "decoupled_weight_decay", False):
-                decays.append(variable.assign_sub(rate * pull, read_value=False))
-            else:
-                gradients[index] = tf.convert_to_tensor(gradients[index]) + pull
+            with tf.device(variable.device):  # A table stays on its ps.
+                pull = hparams.weight_decay * variable
+                if getattr(optimizer, "decoupled_weight_decay", False):
+                    decays.append(variable.assign_sub(rate * pull, read_value=False))
+                else:
+                    gradients[index] = tf.convert_to_tensor(gradients[index]) + pull
     with tf.control_dependencies(decays):
         return optimizer.apply_gradients(list(zip(gradients, variables, strict=True)))
 

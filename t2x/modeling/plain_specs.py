@@ -76,7 +76,7 @@ def train_spec(recipe: Recipe, batch: Batch, config: Any) -> Any:
     global_step, done = tf.compat.v1.train.get_global_step(), spec.train_op
     if recipe.hparams.ema_decay:
         with tf.control_dependencies([done]):
-            done = update_averages(recipe.hparams.ema_decay, global_step.read_value() - 1)
+            done = update_averages(recipe.hparams, global_step.read_value() - 1)
     with tf.control_dependencies([done]):
         step = global_step.read_value()
     sizes = recipe.sizes(batch.features, batch.labels)

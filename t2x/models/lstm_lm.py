@@ -118,5 +118,6 @@ def lstm_lm_1b() -> t2x.HParams:
         "hidden_size=2048,projection_size=512,num_hidden_layers=1,vocab_size=793470,"
         "shared_embedding_and_softmax_weights=false,num_sampled=8192,dropout=0.1,"
         "sequence_length=20,batch_size=2560,optimizer=adagrad,learning_rate=0.2,"
-        "optimizer_adagrad_initial_accumulator=0.0025,ema_decay=0.999,train_steps=3000000"
+        "optimizer_adagrad_initial_accumulator=0.0025,train_steps=3000000,"
+        "ema_decay=0.999,ema_variables=^lstm_"  # Averaging the tables would touch every row.
     )
