@@ -11,6 +11,7 @@ from t2x import registry
 from t2x.modeling import layers
 from t2x.modeling.learning_rate import learning_rate
 from t2x.modeling.losses import token_losses
+from t2x.modeling.products import batch_product
 
 SGD = "optimizer=sgd,learning_rate=0.1"
 
@@ -214,3 +215,15 @@ def test_averages_and_weight_decay_leave_a_table_on_its_ps(optimizer):
     whole = [op for op in graph.get_operations() if op.type in ("Mul", "Sub", "AddV2")]
     whole = [op for op in whole if op.outputs[0].shape == [40_000, 8]]
     assert whole and not [op.name for op in whole if op.device.startswith("/job:worker")]
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("training", [False, True])
+def test_a_batch_product_and_its_gradients_equal_the_plain_ones(transposed, training):
+    shapes = [(2, 3, 4, 5), (2, 3, 6, 5) if transposed else (2, 3, 5, 6), (2, 3, 4, 6)]
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        *pair, given = (tf.random.stateless_normal(shape, [1, n]) for n, shape in enumerate(shapes))
+        both = batch_product(*pair, transposed, training), tf.matmul(*pair, transpose_b=transposed)
+        fast, plain = session.run([[each, *tf.gradients(each, pair, given)] for each in both])
+    for found, expected in zip(fast, plain, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-5)

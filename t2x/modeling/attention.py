@@ -11,6 +11,7 @@ import tensorflow as tf
 from t2x.errors import UsageError
 from t2x.modeling.layers import Dense, LayerNorm, sinusoids, variable
 from t2x.modeling.model import Model
+from t2x.modeling.products import batch_product
 from t2x.modeling.t2t_variants import refuse_other_variants
 
 # For each layer, keys and values as [batch, heads, length, depth].
@@ -43,7 +44,8 @@ class Stack:
             raise UsageError(
                 f"hidden_size={hp.hidden_size} must be a multiple of num_heads={hp.num_heads}."
             )
-        self.dropout, self.heads, self.width = model.dropout, hp.num_heads, hp.hidden_size
+        self.dropout, self.training = model.dropout, model.training
+        self.heads, self.width = hp.num_heads, hp.hidden_size
         self.layers = [_Layer(f"{name}/layer_{n}", hp, crosses) for n in range(depth)]
         self.norm = LayerNorm(f"{name}/norm", self.width, hp.norm_epsilon)
 
@@ -90,9 +92,11 @@ class Stack:
 
     def _attend(self, query: tf.Tensor, seen: Sequence[tf.Tensor], bias: Any) -> tf.Tensor:
         keys, values = seen
-        logits = tf.matmul(query, keys, transpose_b=True) * (self.width // self.heads) ** -0.5
+        logits = batch_product(query, keys, transposed=True, training=self.training)
+        logits *= (self.width // self.heads) ** -0.5
         weights = tf.nn.softmax(logits if bias is None else logits + bias)
-        mixed = tf.matmul(self.dropout(weights, self.hparams.attention_dropout), values)
+        weights = self.dropout(weights, self.hparams.attention_dropout)
+        mixed = batch_product(weights, values, transposed=False, training=self.training)
         return tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [-1, self.width])
 
 
