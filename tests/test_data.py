@@ -86,6 +86,7 @@ def test_a_language_model_reads_its_text_in_rows():
     ]
 
 
+@pytest.mark.slow
 def test_examples_dropped_for_length_are_counted(said):
     train(**TEXT, hparams="max_length=5", schedule="train", train_steps=1)
     long = sum(len(s["inputs"]) > 4 for s in toys.Reversed().generate_samples("", "", "train"))
@@ -130,6 +131,7 @@ def test_files_that_a_problem_opens_by_itself_count_and_an_interruption_leaves_n
     assert sizes("a b c d") == {"train": 3, "eval": 1}
 
 
+@pytest.mark.slow
 def test_a_run_keeps_its_vocabulary_when_its_data_changes():
     text = {**TEXT, "problem": "translate_text", "train_data": "a.tsv", "schedule": "train"}
     Path("a.tsv").write_text("one\ttwo\n" * 9)

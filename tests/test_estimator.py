@@ -34,6 +34,7 @@ def test_a_model_directory_of_tensorflow_2_15_predicts_and_trains_on():
 
 
 @pytest.mark.parametrize("kind", ["Linear", "DNN", "DNNLinearCombined"])
+@pytest.mark.slow
 def test_canned_estimators_learn_from_feature_columns(kind):
     column = tf.feature_column
     word = column.categorical_column_with_vocabulary_list("word", ["yes", "no"])

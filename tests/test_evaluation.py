@@ -67,6 +67,7 @@ def test_patience_and_delta_survive_a_restart():
     assert steps("run")[-1] == 50
 
 
+@pytest.mark.slow
 def test_named_sets_have_their_own_files_and_sizes_and_can_choose_the_best():
     Path("train.tsv").write_text("".join(f"a{n}\tb{n}\n" for n in range(40)))
     Path("news.tsv").write_text("a1\t<script>alert(1)</script> **b**\nÅ2\tb2\na3\tb3\n")

@@ -101,6 +101,7 @@ def test_a_data_directory_is_read_where_it_lies(kind):
     assert problem.sizes() == {"train": 150, "eval": 10} and snapshot("data") == before
 
 
+@pytest.mark.slow
 def test_an_epoch_covers_every_shard_and_the_run_outlives_the_data():
     shutil.copytree(T2T / "data", "data")
     train(**{**TEXT, "problem": "pairs_tokens"}, data_dir="data", train_epochs=1)
@@ -137,6 +138,7 @@ def test_a_converted_model_has_the_same_logits_and_outputs():
     assert predictor.predict(EXPECTED["texts"]) == EXPECTED["outputs"]
 
 
+@pytest.mark.slow
 def test_a_converted_model_exports_trains_on_and_fine_tunes():
     converted()
     assert exporter.main(["--output_dir=run"]) == 0
@@ -176,6 +178,7 @@ def test_what_cannot_convert_is_refused_by_name(change, words, said):
     assert "t2x-convert" in said()
 
 
+@pytest.mark.slow
 def test_a_problem_and_a_set_move_by_their_imports(said):
     Path("moved.py").write_text(MOVED.replace("t2x.t2t", "tensor2tensor"))
     names = {**TEXT, "usr_dir": "moved.py", "problem": "moved", "hparams_set": "moved_set"}

@@ -28,6 +28,7 @@ NOISY = "dropout=0.3,ema_decay=0.9"
         {**TEXT, "hparams": "batch_size=64", "schedule": "train"},
     ],
 )
+@pytest.mark.slow
 def test_stops_and_evaluations_change_no_bit(run):
     train("whole", train_steps=31, local_eval_frequency=0, **run)
     for stop in (10, 17, 31):

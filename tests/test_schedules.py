@@ -144,6 +144,7 @@ def test_a_follower_gives_up_when_nothing_comes(said):
     assert "No new checkpoint" in said()
 
 
+@pytest.mark.slow
 def test_every_decoding_schedule_writes_its_predictions():
     Path("in.txt").write_text("abc\n\nde\n")
     run = train(**TEXT, schedule="train_eval_and_decode", decode_hparams="max_length=3")

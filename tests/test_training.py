@@ -106,6 +106,7 @@ def test_frozen_variables_stay(model, still, moving):
 
 
 @pytest.mark.parametrize("keras_name", ["tf_keras", "keras"])
+@pytest.mark.slow
 def test_unnamed_keras_layers_restore_and_batch_norm_moves(keras_name):
     keras = __import__(keras_name)
 

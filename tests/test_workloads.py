@@ -93,6 +93,7 @@ def test_it_resumes_exactly(case):
     assert_same("whole", "parts")
 
 
+@pytest.mark.slow
 def test_a_language_models_score_ignores_the_batch_size_and_projection_works():
     overrides = LSTM_LM + ",projection_size=8,num_hidden_layers=1"
     run_case(CASES[0], hparams=overrides, train_steps=2)
@@ -121,6 +122,7 @@ def test_the_fused_lstm_equals_its_steps():
             np.testing.assert_allclose(fused, stepped, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_sampled_softmax_estimates_the_full_one():
     losses = {}
     for sampled in (0, 1500):
