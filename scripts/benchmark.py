@@ -4,6 +4,7 @@ Usage: python scripts/benchmark.py WORK_FOLDER [--steps=N] [--tmp_dir=MULTI30K] 
 """
 
 import argparse
+import os
 from pathlib import Path
 
 from benchmarks import conversion, decoding, generation, launch, loops, training
@@ -30,6 +31,8 @@ def main() -> None:
     parser.add_argument("--tmp_dir", type=Path, help="where Multi30k is, or is downloaded to")
     given = parser.parse_intermixed_args()
     work = Workspace(given.work.absolute(), (given.tmp_dir or given.work).absolute(), given.steps)
+    work.folder.mkdir(parents=True, exist_ok=True)
+    os.chdir(work.folder)  # Whatever t2x puts in ./runs stays here.
     for part in given.parts or PARTS:
         print(f"\n{part.capitalize()}", flush=True)
         PARTS[part](work)
