@@ -121,7 +121,8 @@ def transformer_tiny() -> t2x.HParams:
     """2 + 2 layers of width 128, with a schedule short enough for a laptop."""
     return transformer_base().parse(
         "num_hidden_layers=2,hidden_size=128,filter_size=512,num_heads=4,batch_size=1024,"
-        "learning_rate_constant=0.4,learning_rate_warmup_steps=200,train_steps=1000"
+        "learning_rate_constant=0.4,learning_rate_warmup_steps=200,train_steps=1000,"
+        "ema_decay=0.99"  # The rate is still high at the end, so the last weights are noisy.
     )
 
 
