@@ -16,6 +16,7 @@ from t2x.cli import decoder, trainer
 from t2x.hparams import decode_hparams
 from t2x.inference.outputs import as_line
 from t2x.inference.saved import saved_recipe
+from t2x.modeling.averaging import averages_saver
 from t2x.modeling.search import _likeliest, search
 from t2x.run_dir.checkpoints import find_checkpoint
 from t2x.run_dir.directory import RunDir
@@ -97,7 +98,7 @@ def test_cached_scores_equal_the_uncached_models(text_run):
     assert as_line(record, decode_hparams(settings)).split("\t")[::2] == list(texts)
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         model, _ = recipe.instantiate("eval", tf.zeros([], tf.int64))
-        tf.compat.v1.train.Saver().restore(session, str(find_checkpoint(text_run).prefix))
+        averages_saver(recipe.hparams).restore(session, str(find_checkpoint(text_run).prefix))
         inputs, labels = (tf.constant(recipe.problem.ids([text])) for text in ("abcd", texts[1]))
         total, count = session.run(model.loss({"inputs": inputs}, labels)["log_perplexity"])
     assert -total.sum() / ((5 + count) / 6) ** 0.6 == pytest.approx(scores[1], rel=1e-4)
