@@ -136,7 +136,7 @@ def test_a_chief_that_fails_takes_the_others_with_it():
     # An error of the chief's alone: a NaN would reach the worker through the weights.
     assert "sleep length" in job.start("chief", hparams="sleep=-1").ends_with(1)
     for task in others:
-        assert "The chief failed" in task.ends_with(1)
+        assert "The chief failed: Graph execution error" in task.ends_with(1)
 
 
 def test_a_lost_chief_is_given_up_on_but_an_uncontacted_ps_keeps_serving():
