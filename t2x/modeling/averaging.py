@@ -22,11 +22,8 @@ def averaged(hparams: HParams) -> list[tf.Variable]:
 
 def update_averages(hparams: HParams, step: tf.Tensor) -> tf.Operation:
     """Moves each average toward its weight; faster early on, so that the start is soon forgotten."""
-    averages, weights = (
-        tf.train.ExponentialMovingAverage(hparams.ema_decay, step),
-        averaged(hparams),
-    )
-    updates = []
+    averages = tf.train.ExponentialMovingAverage(hparams.ema_decay, step)
+    weights, updates = averaged(hparams), []
     for device in dict.fromkeys(weight.device for weight in weights):
         with tf.device(device):  # Or every weight travels from its ps and back at each step.
             updates.append(averages.apply([each for each in weights if each.device == device]))

@@ -26,7 +26,7 @@ def check_fit(checkpoint: Checkpoint, hparams: HParams, reads_averages: bool) ->
     """Raises an error that names the changed hparams if the default graph cannot be restored."""
     saved, notes, weights = checkpoint.shapes(), checkpoint.notes(), weight_names()
     changes = changed_hparams(notes.get("hparams", {}), hparams)
-    from_average = {checkpoint_name(each) for each in averaged(hparams) if reads_averages}
+    from_average = set(map(checkpoint_name, averaged(hparams))) if reads_averages else set()
     misfits = []
     for variable in tf.compat.v1.global_variables():
         name, shape = checkpoint_name(variable), checkpoint_shape(variable)
