@@ -30,10 +30,12 @@ __all__ = [
 MODELS = Catalog("model", "t2x.models", has_t2t=True)
 HPARAMS_SETS = Catalog("hparams set", "t2x.models", has_t2t=True)
 HPARAMS_RANGES = Catalog("hparams range", "t2x.models", has_t2t=True)
-PROBLEMS = Catalog("problem", "t2x.problems", has_t2t=True)
+PROBLEMS = Catalog("problem", "t2x.tasks", has_t2t=True)
 OPTIMIZERS = Catalog("optimizer", "t2x.training.optimizers")
 LEARNING_RATE_FACTORS = Catalog("learning-rate factor", "t2x.training.learning_rate")
 SCHEDULES = Catalog("schedule", "t2x.experiment.experiment")
+# The last layer for each `task` that a problem describes.
+HEADS = Catalog("task", "t2x.tasks")
 CATALOGS = (
     MODELS,
     HPARAMS_SETS,

@@ -33,7 +33,7 @@ PRIVATE_API = re.compile(
 )
 DYNAMIC_IMPORT = re.compile(r"(?:\w+\.)?(?:import_module|__import__|require)\(f?'([\w.]+)")
 # The files that use the private attributes of a library other than TensorFlow.
-OTHER_PRIVATE_APIS = {"t2x/config/gin_scope.py": "gin", "t2x/data/readers/excel.py": "openpyxl"}
+OTHER_PRIVATE_APIS = {"t2x/config/gin_scope.py": "gin", "t2x/data/files/excel.py": "openpyxl"}
 
 
 def imports(source, package):

@@ -60,6 +60,7 @@ DECODE_DEFAULTS: dict[str, Any] = {
     "no_repeat_ngram_size": 0,
     "batch_tokens": 4096,
     "early_stopping": False,
+    "top_k": 0,
 }
 
 

@@ -28,7 +28,8 @@ def option(default: object, text: str, **traits: bool | int | str) -> Any:
         text: The help text of the flag.
         **traits: `saved=False` leaves the option out of config.gin. `flag=False` gives it no flag.
             `path=True` makes its value an absolute path, and `path="several"` does so for each of a
-            comma-separated list. `url=True` lets it be a URL too. `least` is a number's lower
+            comma-separated list. `url=True` lets it be a URL too. `table=True` lets it be a
+            DataFrame or a list of dicts. `least` is a number's lower
             bound, which is 0 by default.
     """
     return dataclasses.field(default=default, metadata={"help": text, **traits})
@@ -75,7 +76,8 @@ class Options:
             value, kind = getattr(self, field.name), scalar_type(type(self), field.name)
             if value is None and field.default is not None:
                 raise UsageError(f"The option {field.name} cannot be None.")
-            if value is None or kind is None:
+            is_table = isinstance(value, list) or hasattr(value, "itertuples")
+            if value is None or kind is None or (is_table and field.metadata.get("table")):
                 continue
             value = str(value) if isinstance(value, Path) else value
             value = conform(value, kind(), f"option {field.name}")
@@ -130,7 +132,8 @@ class DataOptions(Options):
     """Data options.
 
     They say where a problem reads and stores its data. Each field is also a flag and a gin
-    parameter. Paths are made absolute, and all but `tmp_dir` may be URLs.
+    parameter. Paths are made absolute, and all but `tmp_dir` may be URLs. In Python, the data of a
+    split may also be a pandas DataFrame or a list of dicts.
 
     Raises:
         UsageError: If a value has the wrong type, or `tmp_dir` is a URL.
@@ -143,16 +146,17 @@ class DataOptions(Options):
         None, "The folder for downloads. Default: DATA_DIR/raw.", path=True
     )
     train_data: str | None = option(
-        None, "Your training files: one table, or SOURCE,TARGET.", path="several", url=True
+        None, "Your training files: one table, or SOURCE,TARGET.", path="several", url=True, table=True
     )
     eval_data: str | None = option(
         None,
         "Your evaluation files. Default: a held-out part of --train_data.",
         path="several",
         url=True,
+        table=True,
     )
     test_data: str | None = option(
-        None, "Your test files, in the format of --train_data.", path="several", url=True
+        None, "Your test files, in the format of --train_data.", path="several", url=True, table=True
     )
     problem_options: Overrides = option(
         "", "Options of the problem to override, such as vocab_size=8192."
@@ -342,14 +346,14 @@ class DecodeOptions(Options):
         "", "Decode hparams to override, such as beam_size=4,alpha=0.6."
     )
     decode_from_file: str | None = option(
-        None, "A file with one input on each line.", saved=False, path=True
+        None, "A table of inputs, or a file with one on each line.", saved=False, path=True, url=True
     )
     decode_to_file: str | None = option(
-        None, "The file to write the outputs to.", saved=False, path=True
+        None, "The file for the outputs: NAME.csv, NAME.jsonl or NAME.parquet, or else plain lines.", saved=False, path=True
     )
     decode_reference: str | None = option(
         None,
-        "A file with one reference on each line, to score the outputs against.",
+        "The right outputs to score against: a table with the label, or one on each line.",
         saved=False,
         path=True,
     )

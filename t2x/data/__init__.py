@@ -26,21 +26,21 @@ if TYPE_CHECKING:
     from t2x.data.mixture import MixtureProblem
     from t2x.data.parts import Batcher, Encoder, Metric, Part, Source
     from t2x.data.problem import Problem
-    from t2x.data.readers.coref_files import read_corpus as read_coref_corpus
-    from t2x.data.readers.coref_files import read_documents as read_coref_documents
-    from t2x.data.readers.datasets import pair_samples
-    from t2x.data.readers.download import fetch as download
-    from t2x.data.readers.images import (
+    from t2x.data.files.coref_files import read_corpus as read_coref_corpus
+    from t2x.data.files.coref_files import read_documents as read_coref_documents
+    from t2x.data.files.datasets import pair_samples
+    from t2x.data.files.download import fetch as download
+    from t2x.data.files.images import (
         for_display,
         image_files,
         read_annotation,
         read_idx,
         read_pixels,
     )
-    from t2x.data.readers.images import resized as resize_image
-    from t2x.data.readers.lines import read_aligned, read_lines
-    from t2x.data.readers.masks import MaskClasses, classes_in_mask
-    from t2x.data.readers.word_vectors import WordVectors, save_vectors
+    from t2x.data.files.images import resized as resize_image
+    from t2x.data.files.lines import read_aligned, read_lines
+    from t2x.data.files.masks import MaskClasses, classes_in_mask
+    from t2x.data.files.word_vectors import WordVectors, save_vectors
     from t2x.data.record_problem import RecordProblem
     from t2x.data.scorers import (
         ClassMetrics,
@@ -182,7 +182,7 @@ __all__ = [
 
 # A type checker that saw this would accept any misspelled name.
 if not TYPE_CHECKING:
-    __getattr__ = lazy.LazyNames(__name__, ("t2x.data.readers", "t2x.data.synthetic"))
+    __getattr__ = lazy.LazyNames(__name__, ("t2x.data.files", "t2x.data.synthetic"))
 
 
 def __dir__() -> list[str]:

@@ -20,6 +20,7 @@ from t2x.system.console import log
 # This is fixed, so that a score does not depend on the batch size.
 _EVALUATION_ROWS = 10
 _PROMPT_TOKENS = 4
+_MAX_DROPPED = 0.05
 
 
 class ExampleBatcher(Batcher):
@@ -62,7 +63,8 @@ class TokenBatcher(Batcher):
 
     Each list of ids becomes an int32 tensor of shape `[batch, length]`, padded with the
     description's `pad_id`. Padding counts as tokens. Training drops examples that are longer than
-    the hparam `max_length`. Other features must have a fixed shape, and texts are left out in
+    the hparam `max_length` even after the encoder has cut their inputs, and stops if they are more
+    than 5%. Other features must have a fixed shape, and texts are left out in
     training.
 
     If the hparam `batch_unit` is "examples", a batch has at most `batch_size` examples and at most
@@ -88,6 +90,7 @@ class TokenBatcher(Batcher):
             self._layout or problem.record_layout(),
             **_limits(hparams),
             max_length=0 if context.seed is None else hparams.max_length,
+            input_limit=problem.input_limit(hparams),
             pad_id=problem.describe().pad_id,
             seed=context.seed,
             window=2 * problem.examples_per_shard,
@@ -95,25 +98,27 @@ class TokenBatcher(Batcher):
         return batches.map(without_autograph(records.split_off_targets))
 
     def count_examples(self, split: str, hparams: HParams) -> int:
-        lengths = self.problem.lengths(split)
-        limit = hparams.max_length if split == "train" else 0
-        dropped = sum(count for length, count in lengths.items() if 0 < limit < length)
-        total = sum(lengths.values())
-        if dropped == total:
+        lengths, cut = self.problem.lengths(split), self.problem.input_limit(hparams)
+        limit, total = hparams.max_length if split == "train" else 0, sum(lengths.values())
+        deciding = self.problem.lengths(split, of_targets=True) if 0 < cut <= limit else lengths
+        dropped = _count_over(deciding, limit)
+        if dropped > _MAX_DROPPED * total:
+            needed = min(n for n in deciding if _count_over(deciding, n) <= total / 100)
             raise UsageError(
-                f"Every training example is over max_length={limit}; the shortest has"
-                f" {min(lengths)} tokens. Raise it with --hparams=max_length=N."
+                f"{dropped:,} of {total:,} training examples are over max_length={limit} tokens, and"
+                " cutting them would teach wrong outputs. Split them into shorter ones, or raise the"
+                f" limit: --hparams=max_length={needed} keeps 99%."
             )
         if dropped:
-            log.warning(
-                f"Dropped {dropped:,} of {total:,} training examples, which are over"
-                f" max_length={limit} tokens."
-            )
+            log.info(f"Dropped {dropped:,} of {total:,} training examples, which are over max_length={limit} tokens.")
+        if (shortened := _count_over(lengths, cut) - dropped) > 0:
+            log.info(f"Cut {shortened:,} of {total:,} {split} inputs to {cut:,} tokens.")
         return total - dropped
 
     def count_batches(self, hparams: HParams) -> float:
         counts = self.problem.lengths("train")
         lengths = np.repeat(list(counts), list(counts.values()))[None]
+        lengths = np.minimum(lengths, self.problem.input_limit(hparams) or lengths.max())
         return len(
             plan_batches(lengths, max_length=hparams.max_length, seed=0, **_limits(hparams))[1]
         )
@@ -175,6 +180,10 @@ class RunningTextBatcher(Batcher):
 
     def count_batches(self, hparams: HParams) -> float:
         return self.count_examples("train", hparams) / _rows(hparams)
+
+
+def _count_over(lengths: dict[int, int], limit: int) -> int:
+    return sum(count for length, count in lengths.items() if 0 < limit < length)
 
 
 def _counts_examples(hparams: HParams) -> bool:

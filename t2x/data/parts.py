@@ -10,6 +10,7 @@ Abstract methods must be written. The others have defaults.
 
 import abc
 import copy
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -18,7 +19,10 @@ import tensorflow as tf
 
 from t2x.config.hparams import HParams, Values
 from t2x.data.description import Description
+from t2x.data.files.columns import Role
 from t2x.data.input_context import InputContext
+from t2x.data.input_reader import InputReader
+from t2x.data.vocab.vocabulary import Vocabulary
 from t2x.data.problem import Problem
 from t2x.data.types import (
     Arrays,
@@ -90,6 +94,12 @@ class Part:
     def check_options(self) -> None:
         """Raises `UsageError` if an option is invalid. It runs before data is generated."""
 
+    def survey(self, samples: Iterable[Sample], folder: Path) -> None:
+        """Writes what must be decided before any sample is held out, such as the columns to use.
+
+        It takes the arguments of `build_assets`, and must learn nothing that helps to predict.
+        """
+
     def build_assets(self, samples: Iterable[Sample], folder: Path) -> None:
         """Writes what must be learned from the training data, such as a vocabulary.
 
@@ -103,10 +113,6 @@ class Part:
     def check_assets(self) -> None:
         """Raises `UsageError` if a new run must not start from `assets`."""
 
-    def was_misread(self) -> bool:
-        """Returns whether data that t2x 0.1 generated may be wrong, and must be generated again."""
-        return False
-
 
 class Source(Part, abc.ABC):
     """Where a problem's samples come from.
@@ -116,6 +122,7 @@ class Source(Part, abc.ABC):
     """
 
     takes_files = False
+    roles: Sequence[Role] = ()
 
     @abc.abstractmethod
     def samples(self, split: str) -> Iterable[Sample]:
@@ -140,6 +147,7 @@ class Encoder(Part, abc.ABC):
     """
 
     has_text_inputs = False
+    input_roles: Sequence[Role] = ()
 
     @abc.abstractmethod
     def encode_samples(self, samples: list[Sample], split: str) -> Iterable[Record]:
@@ -150,10 +158,21 @@ class Encoder(Part, abc.ABC):
             batchers pad. A str is text. Anything else is stored as an array.
         """
 
+    def input_keys(self, samples: list[Sample]) -> Iterable[str]:
+        """Returns a text for each sample, which is the same for samples that have the same input.
+
+        By default the input is everything but a sample's `label`, `targets` and `where`.
+        """
+        for sample in samples:
+            if isinstance(sample, dict):
+                sample = {k: v for k, v in sample.items() if k != "where"}
+                sample = {k: v for k, v in sample.items() if k not in ("label", "targets")} or sample
+            yield json.dumps(sample, sort_keys=True)
+
     def classes_in(self, sample: Sample) -> Iterable[str]:
         """Returns the classes that occur in a sample. By default that is its `label`, if any.
 
-        A hold-out leaves every class in the training data, and the overview counts the classes.
+        A hold-out has the same share of each class, and the overview counts the classes.
         """
         label = sample.get("label") if isinstance(sample, dict) else None
         return [str(label)] if isinstance(label, str | int) else []
@@ -166,9 +185,29 @@ class Encoder(Part, abc.ABC):
         """Returns the sizes and special ids that models and batchers need."""
         return Description()
 
+    def text_vocabulary(self) -> Vocabulary | None:
+        """Returns the vocabulary that encodes raw inputs, if they are texts."""
+        return None
+
+    def input_limit(self, hparams: HParams) -> int:
+        """Returns the number of tokens that `cut_inputs` leaves, or 0 if it cuts nothing."""
+        return 0
+
+    def cut_inputs(self, features: Tensors, hparams: HParams) -> Tensors:
+        """Shortens the long inputs of a batch."""
+        return features
+
     def count_tokens(self, features: Tensors, labels: Tensors) -> tf.Tensor | None:
         """Returns the number of a batch's target tokens without padding, or None if it has none."""
         return None
+
+    def decode_defaults(self) -> Options:
+        """Returns the decode hparams whose defaults follow from the training data."""
+        return {}
+
+    def input_reader(self) -> InputReader:
+        """Returns what reads the files, DataFrames and lists to decode."""
+        return InputReader(self.problem, self.input_roles)
 
     def read_inputs(self, path: Path) -> Iterator[RawInput]:
         """Yields the raw inputs in a file to decode."""
@@ -201,6 +240,13 @@ class Encoder(Part, abc.ABC):
     def serving_outputs(self, predictions: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """Returns an exported model's outputs for a batch of the model's predictions."""
         return predictions
+
+
+class IdentityEncoder(Encoder):
+    """Stores each sample, a dict of numbers, lists and text, as it is. `targets` is the label."""
+
+    def encode_samples(self, samples: list[Sample], split: str) -> Iterable[Record]:
+        return samples
 
 
 class Batcher(Part, abc.ABC):

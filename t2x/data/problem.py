@@ -2,9 +2,9 @@
 
 import copy
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -16,8 +16,11 @@ from t2x.config.options import DataOptions, EvalSet
 from t2x.data.description import Description
 from t2x.data.input_context import InputContext
 from t2x.data.pipeline.example_batches import count_dataset, shuffled_batches
-from t2x.data.probe import Probe
-from t2x.data.readers import parse_json, paths, read_lines
+from t2x.data.files import parse_json, paths
+from t2x.data.files.frames import with_frames_saved
+from t2x.data.input_reader import InputReader
+from t2x.data.pipeline import user_code
+from t2x.data.vocab.vocabulary import Vocabulary
 from t2x.data.types import Arrays, Decoded, Options, RawInput, Scores, Specs, Tensors
 from t2x.errors import UsageError
 
@@ -28,6 +31,18 @@ Reading = InputContext
 
 class _NoExamples(UsageError):
     """The problem has no finite data set, which is no error if it makes its own batches."""
+
+
+class Coverage(NamedTuple):
+    """What limits the meaning of a set's scores.
+
+    Attributes:
+        seen: The indices of its examples whose input is in the training data too.
+        absent_classes: The classes of the training data that it has no example of.
+    """
+
+    seen: Collection[int] = ()
+    absent_classes: Sequence[str] = ()
 
 
 class Problem:
@@ -47,7 +62,8 @@ class Problem:
         pretrained_files: The folder with the tokenizer of --pretrained, if a new run has one.
         takes_files: Whether it reads --train_data, --eval_data and --test_data, through `files`.
         has_text_inputs: Whether raw inputs are texts, which decode faster when sorted by length.
-        decodes_in_evaluation: Whether evaluation also decodes, if `score` needs predictions.
+        has_metrics: Whether `score` needs predictions. It is true if a subclass overrides that.
+        decodes_in_evaluation: Whether evaluation also decodes, if the problem `has_metrics`.
         prefetch: How many batches to make ahead of training. Use 0 for a live source.
     """
 
@@ -59,11 +75,15 @@ class Problem:
 
     def __init__(self, data: DataOptions | None = None) -> None:
         self.name = snake_case(type(self).__name__)
-        self.data = data or DataOptions()
+        self.data = with_frames_saved(data or DataOptions())
         self.assets: Path | None = None
         self.warm_start_assets: Path | None = None
-        self._pipes: dict[Path, paths.PipeCopy] = {}
-        self._split_paths: dict[str | None, list[Path]] = {}
+        self.given_files = paths.GivenFiles()
+        # The hash of each file that a resumed run was trained on so far.
+        self.trained_on: dict[str, str] = {}
+        self.has_metrics = overrides(self, Problem.score)
+        self.encodes_inputs = overrides(self, Problem.encode)
+        self.has_own_format = overrides(self, Problem.read_inputs)
         options = Values("problem option", self.default_options())
         self.options = options.parse(self.data.problem_options).freeze()
 
@@ -90,13 +110,7 @@ class Problem:
 
     def file_groups(self, split: str) -> list[list[Path]]:
         """Returns `files` as one list for each comma-separated path that the user gave."""
-        groups = []
-        for path in self._given_paths(split):
-            if path not in self._pipes and paths.is_pipe(path):
-                self._pipes[path] = paths.PipeCopy(path)
-            is_pipe = path in self._pipes
-            groups.append([self._pipes[path].path] if is_pipe else paths.matches(path) or [path])
-        return groups
+        return self.given_files.groups(getattr(self.data, f"{split}_data"))
 
     def prepare(self, assets: Path | None = None) -> None:
         """Downloads or generates whatever `examples` needs.
@@ -109,6 +123,10 @@ class Problem:
     def describe(self) -> Description:
         """Returns the sizes that models need. They must depend only on `options` and `assets`."""
         return Description()
+
+    def text_vocabulary(self) -> Vocabulary | None:
+        """Returns the vocabulary that encodes raw inputs, if they are texts and there is one."""
+        return None
 
     def overview(self) -> dict[str, str]:
         """Summarizes how the training data was read. Call `prepare` first.
@@ -126,6 +144,14 @@ class Problem:
             expanded. Call `prepare` first.
         """
         return {}
+
+    def fingerprint(self, split: str) -> str | None:
+        """Returns a hash of a split's examples, or None if it is unknown. Call `prepare` first."""
+        return None
+
+    def coverage(self, split: str) -> Coverage:
+        """Returns how a split overlaps the training data, and which classes it lacks."""
+        return Coverage()
 
     # From examples to batches.
 
@@ -176,6 +202,14 @@ class Problem:
         """Returns the number of a batch's target tokens without padding, or None if it has none."""
         return None
 
+    def input_limit(self, hparams: HParams) -> int:
+        """Returns the number of tokens that `cut_inputs` leaves, or 0 if it cuts nothing."""
+        return 0
+
+    def cut_inputs(self, features: Tensors, hparams: HParams) -> Tensors:
+        """Shortens the long inputs of a batch. Training, decoding and exports all apply it."""
+        return features
+
     def for_set(self: _Self, wanted: EvalSet) -> _Self:
         """Returns the problem for an evaluation set: this one, or a copy that reads its files."""
         if not wanted.data:
@@ -187,10 +221,17 @@ class Problem:
 
     # From raw inputs to features, and from predictions to text and scores.
 
+    def decode_defaults(self) -> Options:
+        """Returns the decode hparams whose defaults follow from the training data."""
+        return {}
+
+    def input_reader(self) -> InputReader:
+        """Returns what reads the files, DataFrames and lists to decode."""
+        return InputReader(self, keeps_lines=user_code.defines(self, "parse_input"))
+
     def read_inputs(self, path: Path) -> Iterator[RawInput]:
-        """Yields the raw inputs in a file to decode. By default there is one on each line."""
-        for number, line in enumerate(read_lines(path), 1):
-            yield self.parse_input(line, path, number)
+        """Yields the raw inputs in a file to decode: one for each row of a table, or each line."""
+        return (each.raw for each in self.input_reader().from_file(path))
 
     def parse_input(self, line: str, path: Path, number: int) -> RawInput:
         """Returns the raw input on one line, which by default holds the features as JSON.
@@ -212,8 +253,6 @@ class Problem:
 
     def encode(self, inputs: Sequence[RawInput]) -> Arrays:
         """Converts raw inputs to a batch of NumPy features. By default it stacks them."""
-        if isinstance(inputs, Probe):
-            return None  # The decoder may then pad features whose size varies.
         if isinstance(inputs[0], dict):
             return {name: np.array([each[name] for each in inputs]) for name in inputs[0]}
         return np.array(inputs)
@@ -234,8 +273,7 @@ class Problem:
     def score(self, records: Sequence[Decoded]) -> Scores:
         """Computes metrics from the results of `decode` for a whole set.
 
-        If it reads `records`, every evaluation runs prediction too. t2x finds that out by calling
-        it with a stand-in for the records, which stops it when it is read.
+        If a subclass overrides it, every evaluation runs prediction too.
         """
         return {}
 
@@ -257,12 +295,6 @@ class Problem:
         """Returns an exported model's outputs for a batch of the model's predictions."""
         return predictions
 
-    def _given_paths(self, split: str) -> list[Path]:
-        given = getattr(self.data, f"{split}_data")
-        if given not in self._split_paths:  # A URL is checked for changes only once.
-            self._split_paths[given] = paths.split_paths(given)
-        return list(self._split_paths[given])
-
     def _checked_examples(self, split: str, hparams: HParams) -> tf.data.Dataset:
         examples = self.examples(split, hparams)
         if not isinstance(examples, tf.data.Dataset):
@@ -271,6 +303,11 @@ class Problem:
                 f" split {split!r}. Return a tf.data.Dataset of (features, label) pairs."
             )
         return examples
+
+
+def overrides(instance: object, method: Callable[..., object]) -> bool:
+    """Returns whether `instance` has another method in place of a base class's `method`."""
+    return getattr(getattr(instance, method.__name__), "__func__", None) is not method
 
 
 def feature_spec(batches: tf.data.Dataset) -> Specs:

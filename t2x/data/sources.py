@@ -1,16 +1,18 @@
-"""Sources: a Python function, and the user's text files and tables."""
+"""The bases of sources: a Python function, the user's files, and the columns of their tables."""
 
 import abc
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 
+from t2x.data.files import columns
+from t2x.data.files.cells import Row
+from t2x.data.files.columns import Chosen, Columns
+from t2x.data.files.paths import expand_folders
+from t2x.data.files.table import TABLE_OPTIONS, Table, open_table
 from t2x.data.parts import Source
-from t2x.data.readers import datasets, read_lines
-from t2x.data.readers.columns import SOURCE_AND_TARGET, TEXT_AND_LABEL, Schema
-from t2x.data.readers.paths import expand_folders
-from t2x.data.readers.table import Table
-from t2x.data.readers.tables import TABLE_OPTIONS
 from t2x.data.types import Options, Sample
 from t2x.errors import UsageError
+from t2x.system.console import log
 
 
 class MissingSource(Source):
@@ -46,88 +48,76 @@ class FileSource(Source):
         return [name for name in ("encoding", "sheet") if self.options.get(name) == ""]
 
 
-class LineSource(FileSource):
-    """Yields `{"targets": line}` for each line of the user's files, in order."""
-
-    def samples(self, split: str) -> Iterator[Sample]:
-        for path in expand_folders(self.problem.files(split)):
-            for line in read_lines(path, self.options.get("encoding")):
-                yield {"targets": line.strip()}
-
-
 class TableSource(FileSource):
-    """The base of sources that read two columns of CSV, TSV, JSON, Parquet or xlsx files.
+    """The base of sources that read texts and a label from the columns of the user's tables.
 
-    It adds the options `columns`, `header`, `delimiter`, `quoted`, `sheet` and `encoding`.
+    A subclass sets `roles`, the last of which is the label's, and defines `label_in`. The source
+    adds the options `columns`, `header`, `delimiter`, `quoted`, `sheet` and `encoding`.
     """
 
-    _column_names: Sequence[str] | None = None
-    _overview_lines: dict[str, list[str]] | None = None
-
-    @property
-    @abc.abstractmethod
-    def schema(self) -> Schema:
-        """The names by which the two columns are recognized."""
+    _columns: Columns | None = None
 
     def default_options(self) -> Options:
-        return dict(TABLE_OPTIONS)
+        return {"columns": "", **TABLE_OPTIONS}
 
-    def has_tables(self, split: str) -> bool:
-        """Returns whether a split's files are tables."""
-        return True
+    @abc.abstractmethod
+    def label_in(self, row: Row, names: Sequence[str]) -> object:
+        """Returns the label of a row, whose columns are `names`."""
 
-    def tables(self, split: str) -> Iterator[Table]:
-        """Opens a split's tables. Other splits use the same columns as the training data."""
-        groups, options = self.problem.file_groups(split), self.options.values()
-        if split != "train":
-            if groups and self._column_names is None and self._can_open_training_tables():
-                next(self.tables("train"), None)
-            yield from datasets.open_tables(groups, self.schema, options, self._column_names or ())
-            return
-        self._column_names, self._overview_lines = (), {}
-        for table in datasets.open_tables(groups, self.schema, options):
-            self._column_names = self._column_names or table.column_names
-            for label, line in table.overview().items():
-                if line not in self._overview_lines.setdefault(label, []):
-                    self._overview_lines[label].append(line)
-            yield table
+    def samples(self, split: str) -> Iterator[Sample]:
+        """Yields a dict for each row, with a value under each role's key and the row's `where`."""
+        *inputs, label = self.roles
+        for table, chosen in self._tables(split):
+            count = empty = 0
+            for row in table:
+                texts = {role.key: columns.text_in(row, chosen[role.key]) for role in inputs}
+                count, empty = count + 1, empty + (not all(map(str.strip, texts.values())))
+                yield {**texts, label.key: self.label_in(row, chosen[label.key]), "where": row.where}
+            if 2 * empty > count:
+                used = Columns(table.names, chosen).overview(self.roles)["Columns"]
+                raise UsageError(
+                    f"{table.name}: {empty:,} of {count:,} texts are empty ({used}). Fill them in,"
+                    " or choose another column with --problem_options=\"columns='NAME,NAME'\"."
+                )
+            if empty:
+                log.info(f"{table.name}: {empty:,} of {count:,} rows have an empty text. They are kept.")
+
+    def survey(self, samples: Iterable[Sample], folder: Path) -> None:
+        if self._columns:
+            self._columns.save(folder)
 
     def overview(self) -> dict[str, str]:
-        return {name: "; ".join(lines[:5]) for name, lines in (self._overview_lines or {}).items()}
+        return self._columns.overview(self.roles) if self._columns else {}
 
-    def was_misread(self) -> bool:
-        try:
-            if not self._can_open_training_tables():
-                return False
-            has_two_tables = len(self.problem.files("train")) == 2 and not self.schema.has_label
-            return has_two_tables or any(table.is_inferred for table in self.tables("train"))
-        except UsageError:  # Generating again reports it, if the problem does read these tables.
-            return True
+    def _tables(self, split: str, paths: Sequence[Path] = ()) -> Iterator[tuple[Table, Chosen]]:
+        """Opens a split's files. All take the columns that the run or the first training file chose."""
+        paths = paths or expand_folders(self.problem.files(split))
+        self._columns = self._columns or Columns.load(self.problem.assets)
+        if paths and split != "train" and not self._columns:
+            training = self.problem.files("train")
+            if training and all(path.exists() for path in training) and self._holds_tables("train"):
+                next(self._tables("train"), None)
+        given = self.options.get("columns") or ""
+        for path in paths:
+            expected = columns.expected_names(self.roles, given, self._columns)
+            is_first = split == "train" and not self._columns
+            table = open_table(path, self.options.values(), expected, is_first)
+            if not table.sample:
+                log.info(f"{path} has no rows of data.")
+                continue
+            chosen = columns.choose(table, self.roles, given, self._columns)
+            if is_first:
+                self._columns = Columns(table.names, chosen, given)
+            yield table, chosen
 
-    def _can_open_training_tables(self) -> bool:
-        files = self.problem.files("train")
-        return all(path.exists() for path in files) and self.has_tables("train")
+    def _holds_tables(self, split: str) -> bool:
+        """Returns whether a split's files are tables, and not in a format of the task's own."""
+        return True
 
 
-class LabelledTextSource(TableSource):
-    """Yields `{"inputs": text, "label": name}` for each row of the user's tables."""
+def class_in(row: Row, name: str) -> str:
+    """Returns the name of a row's class."""
+    if not (label := columns.text_in(row, [name]).strip()):
+        raise row.error("its label is empty. Fill it in, or remove the row.")
+    return label
 
-    schema = TEXT_AND_LABEL
-
-    def samples(self, split: str) -> Iterator[Sample]:
-        return datasets.labelled_samples(self.tables(split), split == "train")
-
-
-class TextPairSource(TableSource):
-    """Yields `{"inputs": text, "targets": text}` from tables, or from two line-aligned files."""
-
-    schema = SOURCE_AND_TARGET
-
-    def has_tables(self, split: str) -> bool:
-        return not datasets.are_line_files(self.problem.file_groups(split), self.options.values())
-
-    def samples(self, split: str) -> Iterator[Sample]:
-        if self.has_tables(split):
-            return datasets.pair_samples(pair for table in self.tables(split) for _, pair in table)
-        groups = self.problem.file_groups(split)
-        return datasets.pair_samples(datasets.read_line_files(groups, self.options.encoding))

@@ -102,12 +102,12 @@ class TextProblem(RecordProblem):
 
     @property
     def _text_encoder(self) -> TextEncoder:
-        return cast(TextEncoder, self._composition.encoder)
+        return cast(TextEncoder, self.composition.encoder)
 
-    def _held_out_size(self, count: int) -> int:
+    def held_out_size(self, count: int, num_classes: int) -> int:
         shards = {each["split"]: each["shards"] for each in self.dataset_splits}
         if not (shards.get("train") and shards.get("eval")):
-            return super()._held_out_size(count)
+            return super().held_out_size(count, num_classes)
         return max(count * shards["eval"] // (shards["train"] + shards["eval"]), 1)
 
 

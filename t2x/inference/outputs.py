@@ -12,7 +12,7 @@ import numpy as np
 from t2x.config.hparams import Values
 from t2x.config.options import DecodeOptions, EvalSet
 from t2x.data.problem import Problem
-from t2x.data.readers import read_lines
+from t2x.data.files import read_lines
 from t2x.data.types import Decoded, RawInput, Scores
 from t2x.errors import UsageError
 from t2x.inference.decoder import Decoder, has_prediction_metrics

@@ -2,11 +2,42 @@
 
 import tensorflow as tf
 
+from t2x import registry
 from t2x.data.description import Description
 from t2x.errors import UsageError
 from t2x.layers.core import Dense
 from t2x.layers.losses import class_losses, class_predictions
 from t2x.metrics.mean import Mean
+
+
+class Head:
+    """What a task makes of a linear layer's outputs. This one predicts a class for each example.
+
+    Another task's module registers a subclass in `registry.HEADS`, under the `task` that its encoder
+    describes. The methods are those of `TaskHead`.
+
+    Attributes:
+        is_per_token: Whether the layer is applied to each token.
+        size: The number of the layer's outputs.
+    """
+
+    is_per_token = False
+
+    def __init__(self, description: Description) -> None:
+        self.description = description
+
+    @property
+    def size(self) -> int:
+        return self.description.num_classes
+
+    def logits(self, outputs: tf.Tensor) -> tf.Tensor:
+        return outputs
+
+    def losses(self, logits: tf.Tensor, labels: tf.Tensor, label_smoothing: float) -> dict[str, tf.Tensor | Mean]:
+        return {**class_losses(logits, labels, label_smoothing)}
+
+    def predictions(self, logits: tf.Tensor) -> dict[str, tf.Tensor]:
+        return class_predictions(logits)
 
 
 class TaskHead:
@@ -28,23 +59,20 @@ class TaskHead:
     """
 
     def __init__(self, name: str, width: int, description: Description) -> None:
-        self._task, self._description = getattr(description, "task", None), description
-        if self._task in ("text_to_text", "language_modeling"):
+        task = getattr(description, "task", None)
+        if task and task not in registry.HEADS.names():
             raise UsageError(
                 "The model does not suit the problem: it predicts classes, tags or numbers, and the"
                 " problem needs text. Choose a --problem of the model's kind; t2x-trainer"
                 " --registry_help lists them."
             )
-        self.is_per_token = self._task == "tagging"
-        size = 1 if self._task == "regression" else description.num_classes
-        self._dense = Dense(name, width, size)
+        self._head: Head = (registry.HEADS[task] if task else Head)(description)
+        self.is_per_token = self._head.is_per_token
+        self._dense = Dense(name, width, self._head.size)
 
     def __call__(self, hidden: tf.Tensor) -> tf.Tensor:
         """Returns logits `[..., num_classes]`, or for regression numbers `[batch]`."""
-        outputs, description = self._dense(hidden), self._description
-        if self._task == "regression":
-            return outputs[:, 0] * description.label_deviation + description.label_mean
-        return outputs
+        return self._head.logits(self._dense(hidden))
 
     def losses(
         self, logits: tf.Tensor, labels: tf.Tensor, label_smoothing: float = 0.0
@@ -60,15 +88,7 @@ class TaskHead:
             What `Model.loss` may return. The loss of regression is the squared error of the
             standardized label, so one learning rate suits labels of any size.
         """
-        if self._task == "regression":
-            return {"loss": tf.square((logits - labels) / self._description.label_deviation)}
-        if self._task == "multi_label":
-            return {"loss": tf.nn.sigmoid_cross_entropy_with_logits(labels, logits)}
-        if not self.is_per_token:
-            return {**class_losses(logits, labels, label_smoothing)}
-        counts = tf.cast(labels >= 0, tf.float32)
-        values = class_losses(logits, tf.maximum(labels, 0), label_smoothing)
-        return {k: Mean(tf.cast(v, tf.float32) * counts, counts) for k, v in values.items()}
+        return self._head.losses(logits, labels, label_smoothing)
 
     def predictions(self, logits: tf.Tensor) -> dict[str, tf.Tensor]:
         """Converts the result of calling this layer to what `Model.predict` may return.
@@ -77,8 +97,4 @@ class TaskHead:
             For classes and tags, `class_predictions`. For regression, the numbers as `outputs`. For
             several labels, each class's probability as `outputs`.
         """
-        if self._task == "regression":
-            return {"outputs": logits}
-        if self._task == "multi_label":
-            return {"outputs": tf.sigmoid(logits)}
-        return class_predictions(logits)
+        return self._head.predictions(logits)

@@ -147,12 +147,12 @@ def class_predictions(logits: tf.Tensor) -> dict[str, tf.Tensor]:
 
     Returns:
         What `Model.predict` may return: the class ids as `outputs` and their probabilities as
-        `scores`, each with the shape of `logits` without its last axis.
+        `scores`, each with the shape of `logits` without its last axis. Unless the logits are of
+        an image's pixels, also the `probabilities` of all classes.
     """
-    return {
-        "outputs": tf.argmax(logits, -1, tf.int32),
-        "scores": tf.reduce_max(tf.nn.softmax(logits), -1),
-    }
+    probabilities = tf.nn.softmax(logits)
+    best = {"outputs": tf.argmax(logits, -1, tf.int32), "scores": tf.reduce_max(probabilities, -1)}
+    return best if (logits.shape.rank or 0) > 3 else {**best, "probabilities": probabilities}
 
 
 @tf.custom_gradient

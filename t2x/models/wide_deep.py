@@ -75,7 +75,7 @@ class WideDeep(t2x.Model):
     def predict(self, features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         logits = self.logits(features)
         if not self.is_regression:
-            return {**layers.class_predictions(logits), "probabilities": tf.nn.softmax(logits)}
+            return layers.class_predictions(logits)
         label = self.description.label
         return {"outputs": logits[:, 0] * label.deviation + label.mean}
 

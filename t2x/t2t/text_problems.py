@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from t2x.data.readers import line_error, read_aligned, read_lines
+from t2x.data.files import line_error, read_aligned, read_lines
 from t2x.data.text2class import Text2ClassProblem
 from t2x.data.text2self import Text2SelfProblem
 from t2x.data.text2text import Text2TextProblem

@@ -13,7 +13,7 @@ from PIL import Image
 
 import t2x
 from t2x.data.lookup import make_problem
-from t2x.data.readers import MAX_LINE_CHARACTERS, images, read_aligned, read_lines
+from t2x.data.files import MAX_LINE_CHARACTERS, images, read_aligned, read_lines
 
 PAIRS = [("Hello, world", "Hallo; Welt"), ('She said "no"', "Größe"), ("a", "b")]
 CSV = 'source,target\n"Hello, world",Hallo; Welt\n"She said ""no""",Größe\na,b\n'

@@ -21,7 +21,7 @@ from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 import t2x
 from t2x.data.lookup import make_problem
-from t2x.data.readers import MAX_LINE_CHARACTERS
+from t2x.data.files import MAX_LINE_CHARACTERS
 
 PAIRS = [
     ("Good morning, Anna.", "Guten Morgen, Anna."),
@@ -262,5 +262,5 @@ def test_a_pipe_is_known_by_its_contents():
 
 
 def test_the_readers_do_not_import_tensorflow():
-    code = "import sys, t2x.data.readers.datasets; sys.exit('tensorflow' in sys.modules)"
+    code = "import sys, t2x.data.files.datasets; sys.exit('tensorflow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -10,7 +10,7 @@ import sacrebleu
 
 import t2x
 from t2x.data.lookup import make_problem
-from t2x.data.readers.coref_files import read_corpus
+from t2x.data.files.coref_files import read_corpus
 from t2x.data.vocab.classes import Classes
 from t2x.metrics import translation_scores
 

@@ -1,4 +1,4 @@
-"""The base of encoders whose label is one class."""
+"""The base of encoders whose label is one class, and its metrics."""
 
 import functools
 from collections.abc import Iterable, Sequence
@@ -7,8 +7,8 @@ from pathlib import Path
 import tensorflow as tf
 
 from t2x.data.description import Description
-from t2x.data.parts import Encoder
-from t2x.data.types import Options, Sample
+from t2x.data.parts import Encoder, Metric
+from t2x.data.types import Decoded, Options, Sample, Scores
 from t2x.data.vocab.classes import Classes
 from t2x.data.vocab.label_spellings import form_for
 
@@ -58,3 +58,11 @@ class ClassEncoder(Encoder):
 
     def serving_outputs(self, predictions: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         return self.classes.named(predictions)
+
+
+class ClassMetrics(Metric):
+    """Accuracy and macro F1, for a problem whose encoder is a `ClassEncoder`."""
+
+    def __call__(self, records: Sequence[Decoded]) -> Scores:
+        spellings = self.options.get("label_spellings", "ask")
+        return Classes(self.problem.assets, spellings).score(records)

@@ -1,8 +1,8 @@
 """The base of encoders whose inputs are images, which are all resized to one shape."""
 
 import collections
-import contextlib
 import functools
+import hashlib
 import itertools
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -13,8 +13,8 @@ import tensorflow as tf
 from t2x.config.hparams import HParams
 from t2x.data.description import Description
 from t2x.data.parts import Encoder
-from t2x.data.pipeline import generation
-from t2x.data.readers.images import ImageSource, cast_pixels, pixel_type, read_pixels, resized
+from t2x.data.files.columns import Role
+from t2x.data.files.images import ImageSource, cast_pixels, pixel_type, read_pixels, resized
 from t2x.data.types import Arrays, Options, RawInput, Sample, Specs
 from t2x.errors import UsageError
 from t2x.system import storage
@@ -35,9 +35,11 @@ class ImageEncoder(Encoder):
         max_size: The default of the option `max_size`, the longest side after resizing.
     """
 
+    input_roles = (Role("inputs", "image", ("image", "path", "image_path", "file", "file_name", "filename")),)
+
     def __init__(self, max_size: int = 64) -> None:
         self._max_size = max_size
-        self._has_warned_of_depth = False
+        self._has_noted_depth = False
 
     def default_options(self) -> Options:
         return {"max_size": self._max_size}
@@ -50,16 +52,11 @@ class ImageEncoder(Encoder):
         """Returns the images' `shape` and `dtype`, and the `mean` and `deviation` of their values."""
         return Description(**self._format)
 
-    def was_misread(self) -> bool:
-        if self.problem.takes_files:
-            with contextlib.suppress(UsageError):  # The images may be gone.
-                first = next(generation.samples(self.problem, "train"), None)
-                return bool(first and self.was_sample_misread(first))
-        return False
-
-    def was_sample_misread(self, sample: Sample) -> bool:
-        """Returns whether t2x 0.1 may have generated wrong data from samples like this one."""
-        return pixel_type(sample["image"]) != "uint8"
+    def input_keys(self, samples: list[Sample]) -> Iterable[str]:
+        """Goes by the pixels, so that a copy under another name or in another format is noticed."""
+        for sample in samples:
+            pixels = read_pixels(sample["image"], pixel_type(sample["image"]))
+            yield f"{pixels.shape} {hashlib.sha256(np.ascontiguousarray(pixels)).hexdigest()}"
 
     def build_assets(self, samples: Iterable[Sample], folder: Path) -> None:
         """Saves the most common size, limited to `max_size`, with one channel if all are grey."""
@@ -97,14 +94,18 @@ class ImageEncoder(Encoder):
         """Reads an image at its own size as `[height, width, 3]`, in the run's dtype."""
         dtype = self._format["dtype"]
         pixels = read_pixels(source, dtype)
-        is_checked = isinstance(source, str | Path | np.ndarray) and not self._has_warned_of_depth
+        is_checked = isinstance(source, str | Path | np.ndarray) and not self._has_noted_depth
         found = pixel_type(source) if is_checked else dtype
         is_scaled = not isinstance(source, np.ndarray) or source.dtype == np.uint8
         if found != dtype and "uint8" in (found, dtype) and is_scaled:
-            self._has_warned_of_depth = True
-            how = "taken as they are" if dtype == "float32" else "scaled so that white stays white"
             name = "An image" if isinstance(source, np.ndarray) else source
-            log.warning(f"{name} is {found}, but the model takes {dtype}. Such images are {how}.")
+            if dtype == "float32":
+                raise UsageError(
+                    f"{name} has 8 bits, and the training images have float or 32-bit values, so"
+                    " their scales differ. Save it as they were saved."
+                )
+            self._has_noted_depth = True
+            log.info(f"{name} is {found}, so it is scaled to {dtype} such that white stays white.")
         return pixels
 
     def to_model_shape(self, pixels: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The base of the text encoders, which share one vocabulary over a sample's text fields."""
 
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import tensorflow as tf
 from t2x.config.hparams import HParams
 from t2x.config.options import absolute
 from t2x.data.description import Description, named_outputs
+from t2x.data.files.columns import TEXT, Role
 from t2x.data.parts import Encoder
 from t2x.data.types import Arrays, Decoded, Options, RawInput, Record, Sample, Specs, Tensors
 from t2x.data.vocab import pretrained, vocabulary_files
@@ -38,10 +40,13 @@ class TextEncoder(Encoder):
 
     Attributes:
         text_fields: The keys of a sample that hold text.
+        cuts_inputs: Whether an input over the hparam `max_length` is cut, and not dropped. Set it
+            if no label or other feature is aligned with the tokens.
     """
 
     has_text_inputs = True
-    _has_warned = False
+    cuts_inputs = False
+    input_roles: Sequence[Role] = (TEXT,)
     text_fields: Sequence[str] = ("inputs",)
 
     def __init__(
@@ -61,6 +66,9 @@ class TextEncoder(Encoder):
     def vocabulary(self) -> Vocabulary:
         """The vocabulary that converts between text and ids."""
         return self.load_vocabulary()
+
+    def text_vocabulary(self) -> Vocabulary:
+        return self.vocabulary
 
     def load_vocabulary(self) -> Vocabulary:
         """Returns the vocabulary in `assets`, or the given one after comparing it with that."""
@@ -130,26 +138,49 @@ class TextEncoder(Encoder):
             )
         return text
 
+    def input_keys(self, samples: list[Sample]) -> Iterable[str]:
+        """Ignores letter case, spacing and Unicode form, which make no new example."""
+        names = [name for name in self.text_fields if name != "targets"] or self.text_fields
+        for sample in samples:
+            texts = [sample.get(name) if isinstance(sample, dict) else None for name in names]
+            if all(isinstance(text, str) for text in texts):
+                yield "\t".join(comparable(str(text)) for text in texts)
+            else:
+                yield from super().input_keys([sample])
+
     def ids(self, texts: Sequence[str]) -> list[list[int]]:
-        """Returns each text's ids, between the vocabulary's `start_ids` and its end id.
-
-        If the targets are not text, ids beyond the vocabulary's `max_length` are left out.
-        """
+        """Returns each text's ids, between the vocabulary's `start_ids` and its end id."""
         vocabulary = self.vocabulary
-        start, eos_id, rows = vocabulary.start_ids, vocabulary.eos_id, vocabulary.encode(texts)
-        room = vocabulary.max_length - len(start) - 1
-        if room > 0 and "targets" not in self.text_fields and any(len(r) > room for r in rows):
-            self.warn_of_truncation()
-            rows = [row[:room] for row in rows]
-        return [[*start, *ids, eos_id] for ids in rows]
+        rows = vocabulary.encode([text.strip() for text in texts] if self._strips else texts)
+        return [[*vocabulary.start_ids, *ids, vocabulary.eos_id] for ids in rows]
 
-    def warn_of_truncation(self) -> None:
-        """Says once that texts have been cut to the vocabulary's `max_length`."""
-        if not self._has_warned:
-            limit, self._has_warned = self.vocabulary.max_length, True
-            log.warning(
-                f"The model reads at most {limit:,} tokens, so longer texts lose their end."
-            )
+    def input_limit(self, hparams: HParams) -> int:
+        """Returns the lower of the model's own limit and, if the encoder `cuts_inputs`, the hparam's."""
+        of_model = 0 if "targets" in self.text_fields else self.vocabulary.max_length
+        return min(filter(None, [of_model, hparams.max_length * self.cuts_inputs]), default=0)
+
+    def cut_inputs(self, features: Tensors, hparams: HParams) -> Tensors:
+        """Keeps the start of each text, and its end id."""
+        limit = self.input_limit(hparams)
+        return self.keep_tokens(features, limit, 1) if limit else features
+
+    def keep_tokens(self, features: Tensors, limit: int, last: int) -> Tensors:
+        """Cuts `inputs` to `limit` tokens, of which `last` are its last and the rest its first."""
+        is_token = tf.not_equal(features["inputs"], self.vocabulary.pad_id)
+        return self.masked(features, ends_of(is_token, limit, last))
+
+    def masked(self, features: Tensors, is_kept: tf.Tensor) -> Tensors:
+        """Removes the tokens of `inputs`, and of any `segment_ids`, where `is_kept` is false."""
+        padding = {"inputs": self.vocabulary.pad_id, "segment_ids": 0}
+        return {
+            name: tf.ragged.boolean_mask(value, is_kept).to_tensor(padding[name]) if name in padding else value
+            for name, value in features.items()
+        }
+
+    @property
+    def _strips(self) -> bool:
+        """Spaces around a text are an accident of its file, unless a model must write them."""
+        return self.cuts_inputs and "targets" not in self.text_fields
 
     def with_zero_padding(self, batches: tf.data.Dataset, name: str) -> tf.data.Dataset:
         """Sets the feature `name` to 0 wherever `inputs` is padding. Batchers pad with `pad_id`."""
@@ -185,7 +216,7 @@ class TextEncoder(Encoder):
                 f"The problem {self.problem.name} predicts from text. Give a list of str."
             )
         rows, limit = self.ids(inputs), self.vocabulary.max_length
-        if 0 < limit < len(longest := max(rows, key=len)):
+        if not self.cuts_inputs and "targets" in self.text_fields and 0 < limit < len(longest := max(rows, key=len)):
             raise UsageError(
                 f"The text {inputs[rows.index(longest)][:60]!r} has {len(longest):,} tokens, and the"
                 f" model reads at most {limit:,}. Shorten it."
@@ -218,7 +249,7 @@ class TextEncoder(Encoder):
 
     def parse_tensor(self, texts: tf.Tensor) -> tf.Tensor:
         """Does what `parse_input` does, to a vector of strings in an exported model."""
-        return tf.strings.regex_replace(texts, f"^{SPACE}+$", "")
+        return tf.strings.regex_replace(texts, f"^{SPACE}+|{SPACE}+$" if self._strips else f"^{SPACE}+$", "")
 
     def serving_inputs(self, hparams: HParams) -> tuple[dict[str, tf.Tensor], Tensors]:
         """Takes raw strings, or padded ids if the vocabulary is not a `GraphVocabulary`."""
@@ -241,6 +272,17 @@ class TextEncoder(Encoder):
                 texts = vocabulary.decode_tensor(tf.reshape(beams, [-1, tf.shape(beams)[2]]))
                 outputs["beams"] = tf.reshape(texts, tf.shape(beams)[:2])
         return outputs
+
+
+def comparable(text: str) -> str:
+    """Returns a text without differences in letter case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def ends_of(is_token: tf.Tensor, count: int | tf.Tensor, last: int) -> tf.Tensor:
+    """Marks up to `count` true places in each row: the `last` ones, and the first of the others."""
+    ones = tf.cast(is_token, tf.int32)
+    return is_token & ((tf.cumsum(ones, 1) <= count - last) | (tf.cumsum(ones, 1, reverse=True) <= last))
 
 
 def padded(rows: Sequence[Sequence[int]], value: int) -> np.ndarray:

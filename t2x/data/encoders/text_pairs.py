@@ -7,10 +7,10 @@ import tensorflow as tf
 
 from t2x.config.hparams import HParams
 from t2x.data.description import Description
-from t2x.data.encoders.text import TextEncoder, padded
-from t2x.data.encoders.text_tasks import Text2ClassEncoder
+from t2x.data.encoders.text import TextEncoder, ends_of, padded
+from t2x.data.files.columns import FIRST_TEXT, SECOND_TEXT
 from t2x.data.parts import Encoder
-from t2x.data.readers.lines import line_error
+from t2x.data.files.lines import line_error
 from t2x.data.types import Arrays, RawInput, Record, Sample, Specs, Tensors
 from t2x.data.vocab.vocabulary import GraphVocabulary
 from t2x.errors import UsageError
@@ -25,6 +25,7 @@ class TextPairEncoder(TextEncoder):
     """
 
     text_fields = ("inputs", "second_inputs")
+    input_roles = (FIRST_TEXT, SECOND_TEXT)
 
     def describe(self) -> Description:
         return Description(**vars(super().describe()), has_segments=True)
@@ -36,6 +37,18 @@ class TextPairEncoder(TextEncoder):
 
     def transform_batches(self, batches: tf.data.Dataset) -> tf.data.Dataset:
         return self.with_zero_padding(batches, "segment_ids")
+
+    def cut_inputs(self, features: Tensors, hparams: HParams) -> Tensors:
+        """Cuts the longer text first, and keeps the special ids."""
+        if not (limit := self.input_limit(hparams)):
+            return features
+        vocabulary, is_second = self.vocabulary, features["segment_ids"] > 0
+        is_first = tf.not_equal(features["inputs"], vocabulary.pad_id) & ~is_second
+        first, second = (tf.reduce_sum(tf.cast(each, tf.int32), 1, keepdims=True) for each in (is_first, is_second))
+        special = len(vocabulary.start_ids) + len(vocabulary.separator_ids)
+        first = tf.minimum(first, tf.maximum(limit - second, special + (limit - special - 1) // 2))
+        is_kept = ends_of(is_first, first, len(vocabulary.separator_ids)) | ends_of(is_second, limit - first, 1)
+        return self.masked(features, is_kept)
 
     def parse_input(self, line: str, path: Path, number: int) -> RawInput:
         if line.strip() and line.count("\t") != 1:
@@ -64,7 +77,7 @@ class TextPairEncoder(TextEncoder):
             return Encoder.serving_inputs(self, hparams)
         texts = {name: tf.compat.v1.placeholder(tf.string, [None]) for name in self.text_fields}
         ends = tf.fill([tf.size(texts["inputs"]), 1], vocabulary.eos_id)
-        first, second = (tf.concat([vocabulary.encode_tensor(t), ends], 1) for t in texts.values())
+        first, second = (tf.concat([vocabulary.encode_tensor(self.parse_tensor(t)), ends], 1) for t in texts.values())
         return texts, {
             "inputs": tf.concat([first, second], 1).to_tensor(vocabulary.pad_id),
             "segment_ids": tf.concat([tf.zeros_like(first), tf.ones_like(second)], 1).to_tensor(),
@@ -73,16 +86,8 @@ class TextPairEncoder(TextEncoder):
     def _joined(self, pairs: Sequence[Sequence[str]]) -> Iterator[Record]:
         vocabulary = self.vocabulary
         start, middle = vocabulary.start_ids, vocabulary.separator_ids
-        room = vocabulary.max_length - len(start) - len(middle) - 1
-        columns = [vocabulary.encode([pair[n] for pair in pairs]) for n in (0, 1)]
+        clean = str.strip if self._strips else str
+        columns = [vocabulary.encode([clean(pair[n]) for pair in pairs]) for n in (0, 1)]
         for first, second in zip(*columns, strict=True):
-            if vocabulary.max_length and len(first) + len(second) > room:
-                self.warn_of_truncation()
-                first = first[: max(room - len(second), room // 2)]  # The longer is cut first.
-                second = second[: room - len(first)]
             first, second = [*start, *first, *middle], [*second, vocabulary.eos_id]
             yield {"inputs": first + second, "segment_ids": [0] * len(first) + [1] * len(second)}
-
-
-class TextPair2ClassEncoder(Text2ClassEncoder, TextPairEncoder):
-    """Encodes a pair of texts and its `label`, as `TextPairEncoder` and `Text2ClassEncoder` do."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import json
 import random
 from collections.abc import Callable, Iterable, Iterator
@@ -44,6 +45,11 @@ class Spool:
         with self.path.open("rb") as file:
             yield from map(json.loads, file)
 
+    def chunks(self) -> Iterator[list[Sample]]:
+        """Yields the samples in lists of up to 1,000."""
+        remaining = iter(self)
+        return iter(lambda: list(itertools.islice(remaining, 1000)), [])
+
 
 def write_shards(
     spool: Spool,
@@ -77,7 +83,7 @@ def write_shards(
                 for record in encode(
                     [json.loads(line) for line in shard_lines[start : start + 1000]]
                 ):
-                    writer.write(_serialize(record))
+                    writer.write(serialize(record))
     return [path.name for path in paths]
 
 
@@ -131,7 +137,29 @@ def split_off_targets(features: dict[str, tf.Tensor]) -> Tensors:
     return (others, features["targets"]) if "targets" in features else others
 
 
-def _serialize(record: Record) -> bytes:
+def storable(value: object) -> object:
+    """Converts Python numbers, and lists that are not of ids, to float32 or int32 arrays."""
+    if isinstance(value, list) and not all(type(item) is int for item in value):
+        value = np.array(value)
+    elif not isinstance(value, int | float):
+        return value
+    array = np.asarray(value)
+    if array.dtype.kind == "f":
+        return array.astype(np.float32)
+    if array.dtype.kind == "i" and not (array == array.astype(np.int32)).all():
+        raise UsageError(f"{value} does not fit int32. Store it as a NumPy array of int64, or as text.")
+    return array.astype(np.int32)
+
+
+def stored_bytes(shards: Iterable[Path]) -> Iterator[bytes]:
+    """Yields the records of TFRecord files in the form that `serialize` gives."""
+    for shard in shards:
+        for record in tf.compat.v1.io.tf_record_iterator(str(shard)):
+            yield tf.train.Example.FromString(record).SerializeToString(deterministic=True)
+
+
+def serialize(record: Record) -> bytes:
+    """Returns a record, whose values are `storable`, as a serialized `tf.train.Example`."""
     example = tf.train.Example()
     features = example.features.feature
     for name, value in record.items():

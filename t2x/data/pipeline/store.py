@@ -13,15 +13,15 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from t2x.data.readers import opened_files
-from t2x.data.readers.paths import matches
+from t2x.data.files import opened_files
+from t2x.data.files.paths import matches
 from t2x.errors import UsageError
 from t2x.remote import files as remote
 from t2x.system import ownership, storage
 from t2x.system.console import log
 from t2x.system.urls import is_url, local_path, with_urls
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 
 Manifest = dict[str, Any]
@@ -47,7 +47,7 @@ def fresh_manifest(folder: Path, sources: Iterable[Path] = ()) -> Manifest | Non
     Raises:
         UsageError: If a newer t2x made the data.
     """
-    manifest = _read_manifest(folder)
+    manifest = read_manifest(folder)
     if manifest is None:
         return None
     for name, size in manifest["files"].items():
@@ -85,7 +85,6 @@ def ensure(
     folder: Path,
     sources: Sequence[Path],
     write: Callable[[Path], Manifest],
-    is_usable: Callable[[Manifest], bool] = lambda manifest: True,
     track_all_opens: bool = False,
 ) -> Manifest:
     """Returns the folder's manifest, first generating the data if it is not fresh.
@@ -95,14 +94,13 @@ def ensure(
         sources: The files, folders and patterns that the data depends on. It also depends on
             every file that `write` reads through t2x's readers.
         write: Fills an empty folder and returns the manifest's description of it.
-        is_usable: A further check of data that is otherwise fresh.
         track_all_opens: Whether the data also depends on any other file that `write` opens.
 
     Raises:
         UsageError: If the folder must be replaced, but holds a file that t2x did not write.
     """
     fetch(folder)
-    if (manifest := fresh_manifest(folder, sources)) and is_usable(manifest):
+    if manifest := fresh_manifest(folder, sources):
         return manifest
     staging = folder.with_name(f".{folder.name}.building")
     with contextlib.ExitStack() as locks:
@@ -111,9 +109,9 @@ def ensure(
         if is_remote := is_url(with_urls(folder)):
             lease = locks.enter_context(remote.leased(folder))
             remote.download_folder(folder, MANIFEST)
-        if (manifest := fresh_manifest(folder, sources)) and is_usable(manifest):
+        if manifest := fresh_manifest(folder, sources):
             return manifest
-        if previous := _read_manifest(folder):
+        if previous := read_manifest(folder):
             _check_replaceable(folder, previous["files"])
         again = " again: its inputs or files have changed" if folder.exists() else ""
         log.info(f"Generating data in {folder}{again}.")
@@ -147,7 +145,7 @@ def _locked(folder: Path) -> contextlib.AbstractContextManager[None]:
     return storage.locked(folder.with_name(f".{folder.name}.lock"), wait=True)
 
 
-def _read_manifest(folder: Path) -> Manifest | None:
+def read_manifest(folder: Path) -> Manifest | None:
     """Returns None if the manifest is missing or damaged, since the data can be made again."""
     try:
         manifest = storage.read_json(folder / MANIFEST)

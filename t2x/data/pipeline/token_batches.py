@@ -50,6 +50,7 @@ def token_batches(
     seed: tf.Tensor | None,
     window: int,
     max_examples: int = 0,
+    input_limit: int = 0,
 ) -> tf.data.Dataset:
     """Returns batches as dicts of features, with lists of ids padded to `[batch, length]`.
 
@@ -62,6 +63,7 @@ def token_batches(
         seed: The shuffle seed. If it is None, batches also hold the texts and `INDEX`.
         window: How many records are sorted by length at a time.
         max_examples: As for `plan_batches`.
+        input_limit: Unless it is 0, the length to which the inputs will be cut afterwards.
 
     Raises:
         UsageError: If there is no list of ids, or an array's shape varies.
@@ -82,9 +84,13 @@ def token_batches(
         ids = {name: tf.cast(parsed[name].values, tf.int32) for name in sequences}
         starts = {name: parsed[name].row_starts() for name in sequences}
         lengths = {name: parsed[name].row_lengths() for name in sequences}
+        planned = [
+            tf.minimum(length, input_limit) if input_limit and name != "targets" else length
+            for name, length in lengths.items()
+        ]
         order, bounds = tf.numpy_function(
             lambda sizes, key: plan_batches(sizes, max_tokens, max_length, int(key), max_examples),
-            [tf.stack(list(lengths.values())), indices[0] + (0 if seed is None else seed)],
+            [tf.stack(planned), indices[0] + (0 if seed is None else seed)],
             [tf.int64, tf.int64],
             stateful=False,
         )

@@ -1,7 +1,7 @@
 """A classifier's class names, and the conversion between them and class ids."""
 
 import collections
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,26 @@ from t2x.metrics import confusion, confusion_scores
 from t2x.system import storage
 
 _FILE = "labels.json"
+
+
+class Probabilities(Mapping[str, float]):
+    """The probability of each class by its name. It is far smaller than a dict of them."""
+
+    def __init__(self, ids: Mapping[str, int], values: np.ndarray) -> None:
+        self._ids, self._values = ids, values
+
+    def __getitem__(self, name: str) -> float:
+        return float(str(self._values[self._ids[name]]))  # `float` alone would add noise digits.
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._ids)
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def tolist(self) -> dict[str, float]:
+        """Returns what JSON can hold, as NumPy's arrays do."""
+        return dict(self)
 
 
 class Classes:
@@ -75,16 +95,35 @@ class Classes:
         raise UsageError(f"{sample.get('where', 'A sample')}: {cause}")
 
     def decode(self, label: int | None, prediction: Arrays) -> Decoded:
-        """Returns one example's `targets` and `outputs` as class names, and its `score` if any."""
-        prediction = named_outputs(prediction)
+        """Returns one example's `targets` and `outputs` as names, and any `score` and `probabilities`.
+
+        A prediction that has `probabilities` needs no `outputs`.
+        """
         record: Decoded = {} if label is None else {"targets": self.names[label]}
+        given = prediction.get("probabilities") if isinstance(prediction, dict) else None
+        if np.shape(given) == (len(self.names),):
+            prediction = {"outputs": np.argmax(given), "scores": np.max(given), **prediction}
+            record["probabilities"] = self.by_name(np.asarray(given))
+        prediction = named_outputs(prediction)
         record["outputs"] = self.names[prediction["outputs"]]
-        return (
-            {**record, "score": float(prediction["scores"])} if "scores" in prediction else record
-        )
+        if "scores" in prediction:
+            record["score"] = float(str(prediction["scores"]))
+        return record
+
+    def by_name(self, probabilities: np.ndarray) -> Mapping[str, float]:
+        """Returns a vector with a value for each class as a mapping from the classes' names."""
+        return Probabilities(self._ids, probabilities)
 
     def named(self, predictions: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        """Replaces the class ids in a batch's `outputs` with a string tensor of their names."""
+        """Replaces the ids in a batch's `outputs` with names, and names any `probabilities` as `classes`."""
+        given = predictions.get("probabilities")
+        if given is not None and given.shape[1:].is_compatible_with([len(self.names)]):
+            predictions = {
+                "outputs": tf.argmax(given, 1),
+                "scores": tf.reduce_max(given, 1),
+                **predictions,
+                "classes": tf.tile([self.names], [tf.shape(given)[0], 1]),
+            }
         ids = named_outputs(predictions)["outputs"]
         return {**predictions, "outputs": tf.gather(self.names, ids)}
 

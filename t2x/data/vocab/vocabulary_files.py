@@ -12,7 +12,7 @@ from pathlib import Path
 
 import sentencepiece
 
-from t2x.data.readers import opened_files
+from t2x.data.files import opened_files
 from t2x.data.vocab import pretrained
 from t2x.data.vocab.special_ids import EOS, PAD, UNKNOWN
 from t2x.data.vocab.t2t_vocabularies import Bytes, WordPieces, missing_pieces

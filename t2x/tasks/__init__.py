@@ -1,0 +1,1 @@
+"""One module for each task, with its source, encoder, head, metrics and registered problems."""
