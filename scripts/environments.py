@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+THIS_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 # Tensor2Tensor declares no upper bounds, so its dependencies are pinned here.
 _T2T_PINNED = (
@@ -22,7 +23,9 @@ _T2T_LOOSE = (
 
 
 def find_python(version: str) -> str:
-    """Returns an interpreter of that minor version, from pyenv or the PATH."""
+    """Returns an interpreter of that minor version: this one, or one from pyenv or the PATH."""
+    if version == THIS_PYTHON:
+        return sys.executable
     if shutil.which("pyenv"):
         home = subprocess.check_output(["pyenv", "root"], text=True).strip()
         if found := sorted(Path(home, "versions").glob(f"{version}.*/bin/python")):

@@ -1,16 +1,12 @@
-"""Each file in configs/, on a few made-up examples; and the package as it is installed."""
+"""Each file in configs/, on a few made-up examples."""
 
 import json
-import os
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
-from support import ROOT, flags, records
+from support import ROOT, Process, flags, records
 
 from t2x.cli import trainer
 
@@ -42,10 +38,11 @@ GIVEN = {
 
 
 @pytest.mark.parametrize("name", sorted(file.stem for file in ROOT.glob("configs/*.gin")))
-def test_a_built_in_gin_file_takes_a_step_and_scores(name, published):
+def test_a_built_in_gin_file_takes_a_step_and_scores(name, request):
     given = dict(GIVEN[name])
     if "pretrained" in given:
-        given["pretrained"] = published(given["pretrained"])
+        # Only these need PyTorch, which scripts/check_install.py does not install.
+        given["pretrained"] = request.getfixturevalue("published")(given["pretrained"])
     Path("scored.tsv").write_text("".join(f"a {n}\tb {n}\t{n / 2}\n" for n in range(30)))
     Path("tagged.txt").write_text("Ada B-X\nran O\n\n" * 30)
     Path("pairs.tsv").write_text("".join(f"word {n}\tkind {n % 2}\n" for n in range(30)))
@@ -60,22 +57,10 @@ def test_a_built_in_gin_file_takes_a_step_and_scores(name, published):
     assert np.isfinite(records("run")[0]["loss"])
 
 
-def test_a_wheel_trains_outside_the_checkout_and_is_quiet():
-    unwanted = shutil.ignore_patterns(".*", "runs", "build", "*.egg-info", "tests")
-    shutil.copytree(ROOT, "source", ignore=unwanted)
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir=.", "source"]
-    subprocess.run(build, check=True, capture_output=True)
-    shutil.unpack_archive(next(Path().glob("*.whl")), "site", "zip")
-    shutil.rmtree("source")
-    program = (
-        "from t2x.cli import trainer; from t2x.config import gin_files; print(gin_files.BUILT_IN_FOLDER);"
-        f"exit(trainer.main(['--gin_file=dates', '--schedule=test', '--hparams={NARROW}']))"
-    )
-    env = {**os.environ, "PYTHONPATH": "site"}
-    done = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert Path(done.stdout.strip()).samefile("site/t2x/configs")
-    assert done.stderr.startswith("Generating data")
+def test_the_trainer_is_quiet():
+    given = flags(gin_file="dates", schedule="test", hparams=NARROW)
+    output = Process("trainer", given).ends_with(0)
+    assert output.startswith("Generating data")
     # After one step the model never ends an output, which is all that there is to warn of.
-    warnings = [line for line in done.stderr.splitlines() if "warning" in line.lower()]
+    warnings = [line for line in output.splitlines() if "warning" in line.lower()]
     assert all("reached the length limit" in line for line in warnings)
