@@ -121,10 +121,24 @@ def export_subwords() -> None:
     expect(serve("subwords", inputs=NEW_TEXTS), NEW_LABELS)
 
 
+def word_piece_tokenizer(tokens: list[str]) -> dict:
+    """Returns a tokenizer.json. Like a published one, it is not from the installed library."""
+    ids = {token: number for number, token in enumerate(tokens)}
+    model = {"type": "WordPiece", "vocab": ids, "unk_token": "[UNK]"}
+    model |= {"continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
+    ends = {"cls": ["[CLS]", ids["[CLS]"]], "sep": ["[SEP]", ids["[SEP]"]]}
+    return {
+        "version": "1.0",
+        "added_tokens": [],
+        "model": model,
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "post_processor": {"type": "BertProcessing", **ends},
+    }
+
+
 def save_bert(folder: Path) -> None:
     """Saves a random BERT of one layer, as transformers would."""
     import safetensors.numpy
-    from tokenizers import BertWordPieceTokenizer
 
     tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "the", "pet", *WORDS, *SOUNDS.values()]
     width, block = 16, "encoder.layer.0"
@@ -148,8 +162,7 @@ def save_bert(folder: Path) -> None:
 
     folder.mkdir()
     (folder / "config.json").write_text(json.dumps(config))
-    (folder / "vocab.txt").write_text("\n".join(tokens))
-    BertWordPieceTokenizer(str(folder / "vocab.txt")).save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer.json").write_text(json.dumps(word_piece_tokenizer(tokens)))
     tensors = {name: tensor.astype(np.float32) for name, tensor in tensors.items()}
     safetensors.numpy.save_file(tensors, folder / "model.safetensors")
 
