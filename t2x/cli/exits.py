@@ -4,28 +4,30 @@ import functools
 import io
 import os
 import sys
+import traceback
 from collections.abc import Callable, Sequence
+from types import TracebackType
 
 from t2x.cli.flags import HelpShown
 from t2x.errors import Interrupted, RunError, UsageError
-from t2x.system import storage_errors
-from t2x.system.urls import with_urls
+from t2x.system import console, storage_errors, url_secrets
 
 
 def command(run: Callable[[Sequence[str]], int | None]) -> Callable[..., int]:
     """Wraps `run` as a `main(argv=None)` function that returns the exit status.
 
     UsageError and RunError are printed without a traceback. Other exceptions, such as those of the
-    user's own code, propagate.
+    user's own code, propagate. Neither shows a URL's secret or an escape code.
     """
 
     @functools.wraps(run)
     def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")  # Like files, regardless of the locale.
+        arguments = sys.argv[1:] if argv is None else argv
         try:
             with storage_errors.explained():
-                status = run(sys.argv[1:] if argv is None else argv) or 0
+                status = run([url_secrets.completed(each) for each in arguments]) or 0
                 sys.stdout.flush()
             return status
         except HelpShown:
@@ -40,14 +42,24 @@ def command(run: Callable[[Sequence[str]], int | None]) -> Callable[..., int]:
         except (UsageError, RunError) as error:
             # gin appends the call stack of configurables to any error that passes through it.
             message = str(error).partition("\n  In call to")[0]
-            print(f"Error: {with_urls(message)}", file=sys.stderr)
+            console.show(f"Error: {message}")
             try:
                 sys.stdout.flush()
             except OSError:
                 _discard_output()
             return 2 if isinstance(error, UsageError) else 1
+        except Exception:
+            if sys.excepthook is sys.__excepthook__:
+                sys.excepthook = _show_traceback
+            raise
 
     return main
+
+
+def _show_traceback(
+    kind: type[BaseException], error: BaseException, trace: TracebackType | None
+) -> None:
+    console.show("".join(traceback.format_exception(kind, error, trace)).rstrip("\n"))
 
 
 def _discard_output() -> None:

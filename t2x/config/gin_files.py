@@ -16,6 +16,7 @@ from gin import config_parser
 import t2x
 from t2x.config.options import GROUPS, Settings
 from t2x.errors import UsageError, unknown
+from t2x.system import url_secrets
 
 # An installed package holds the built-in gin files; a checkout has them beside it.
 _PACKAGE = Path(t2x.__file__).parent
@@ -63,7 +64,7 @@ def parse(source: Path | str, lenient: bool = False) -> Bindings:
         if isinstance(source, Path):
             gin.add_config_file_search_path(str(source.parent))  # For its `include` lines.
         text = source.read_text("utf-8-sig") if isinstance(source, Path) else source
-        gin.parse_config(text, skip_unknown=lenient)
+        gin.parse_config(url_secrets.completed(text), skip_unknown=lenient)
         found = {}
         for key, group in GROUPS.items():
             for name, value in gin.get_bindings(group, resolve_references=False).items():
@@ -104,7 +105,7 @@ def config_text(settings: Settings) -> str:
 
 def other_bindings(config: Path) -> str:
     """Returns what a run's config.gin binds for the user's own code, such as a configurable model."""
-    return config.read_text("utf-8").partition(f"\n{_OTHER_BINDINGS}\n")[2]
+    return url_secrets.revealed(config.read_text("utf-8").partition(f"\n{_OTHER_BINDINGS}\n")[2])
 
 
 def _lines_without_options(config: str) -> Iterator[str]:
@@ -158,7 +159,7 @@ def _as_usage_error(source: object) -> Iterator[None]:
     try:
         yield
     except (ValueError, SyntaxError, OSError, ImportError, tokenize.TokenError) as error:
-        raise UsageError(f"Cannot use {source}: {_explain(error)}") from error
+        raise UsageError(url_secrets.hidden(f"Cannot use {source}: {_explain(error)}")) from error
 
 
 def _explain(error: Exception) -> str:

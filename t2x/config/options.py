@@ -13,6 +13,7 @@ from typing import Any
 from t2x.config.hparams import HParams
 from t2x.config.overrides import Overrides, conform, resolve
 from t2x.errors import UsageError, unknown
+from t2x.system import url_secrets
 from t2x.system.urls import is_url
 
 _type_hints = functools.cache(typing.get_type_hints)
@@ -45,7 +46,7 @@ def scalar_type(owner: type, name: str) -> type | None:
 def refuse_url(paths: str, flag: str) -> None:
     """Refuses a URL, which would otherwise become a local folder with a name such as `gs:`."""
     # One slash is enough, because pathlib turns gs://bucket into gs:/bucket.
-    if url := re.search(r"(?:^|,)\s*([A-Za-z][\w+.-]+:/[^,]*)", paths):
+    if url := re.search(r"(?:^|,)\s*([A-Za-z][\w+.-]+:/[^,]*)", url_secrets.hidden(paths)):
         fix = "Copy the files, and give that path."
         if not is_url(url[1]):
             fix = "Where t2x takes a URL, write it with two slashes, as a string and not a Path."
@@ -55,7 +56,11 @@ def refuse_url(paths: str, flag: str) -> None:
 def absolute(
     paths: str, several: bool = False, takes_urls: bool = False, flag: str = "A path"
 ) -> str:
-    """Makes a path absolute. With `several`, `paths` may be a comma-separated list."""
+    """Makes a path absolute. With `several`, `paths` may be a comma-separated list.
+
+    A URL is returned with `***` for its secrets, which only t2x's own requests get back.
+    """
+    paths = url_secrets.remember(paths) if takes_urls else paths
     whole = os.path.abspath(os.path.expanduser(paths))
     if several and "," in paths and not os.path.exists(whole):
         return ",".join(

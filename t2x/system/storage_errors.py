@@ -7,14 +7,16 @@ import re
 from collections.abc import Iterator
 
 from t2x.errors import RunError, UsageError
+from t2x.system import urls
 
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_LIBRARIES = ("tensorflow", "safetensors")  # Their errors have the system's message but no errno.
 _FORBIDDEN = (errno.EROFS, errno.EACCES, errno.EPERM)
 
 
 @contextlib.contextmanager
 def explained(advice: str = "Free some space, and run this again.") -> Iterator[None]:
-    """Converts the storage errors that Python or TensorFlow raises in the block.
+    """Converts the storage errors that Python, TensorFlow or safetensors raises in the block.
 
     Args:
         advice: What the user should do about a full disk.
@@ -26,10 +28,13 @@ def explained(advice: str = "Free some space, and run this again.") -> Iterator[
     try:
         yield
     except Exception as error:
-        from_tensorflow = type(error).__module__.startswith("tensorflow.")
-        if not (from_tensorflow or isinstance(error, OSError)):
+        if not (isinstance(error, OSError) or type(error).__module__.startswith(_LIBRARIES)):
             raise
         if cause := _cause(error, _FULL):
+            if urls.has_copies():
+                advice += (
+                    " The copies of what is at a URL are kept in TMPDIR, which you can change."
+                )
             raise RunError(f"The disk is full ({cause}). {advice}") from error
         if cause := _cause(error, _FORBIDDEN):
             raise UsageError(
@@ -44,6 +49,11 @@ def explained(advice: str = "Free some space, and run this again.") -> Iterator[
                 " Otherwise restore it from a copy."
             ) from error
         raise
+
+
+def is_full(error: BaseException) -> bool:
+    """Returns whether an error says that a disk is full."""
+    return getattr(error, "errno", None) in _FULL
 
 
 def _cause(error: Exception, numbers: tuple[int, ...]) -> str | None:

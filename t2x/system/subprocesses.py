@@ -11,6 +11,8 @@ from pathlib import Path
 from types import FrameType
 from typing import IO
 
+from t2x.system import url_secrets
+
 _PR_SET_PDEATHSIG = 1
 
 
@@ -41,6 +43,8 @@ def start_child(
 ) -> subprocess.Popen[str]:
     """Starts a child process. On Linux, it is killed when its parent dies.
 
+    It gets the secrets of URLs in its environment, because other users can read its command line.
+
     Args:
         command: The program and its arguments.
         cores: The CPU cores that it may use. If empty, it may use all of them.
@@ -58,8 +62,8 @@ def start_child(
             os._exit(1)
 
     return subprocess.Popen(
-        command,
-        env={**os.environ, **env, "PYTHONUNBUFFERED": "1"},
+        [url_secrets.remember(argument) for argument in command],
+        env={**os.environ, **env, **url_secrets.environment(), "PYTHONUNBUFFERED": "1"},
         stdin=subprocess.DEVNULL,
         stdout=output,
         stderr=subprocess.STDOUT,
