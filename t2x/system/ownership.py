@@ -8,13 +8,16 @@ folder is inside that folder. A file may be replaced only while it still matches
 import contextlib
 import fnmatch
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from t2x.errors import UsageError
 from t2x.system import storage
 
 RECORD = ".t2x-written"
+# Each is called with a path before its files are checked. The copy of a bucket adds one, because it
+# leaves large objects in the store until they are needed.
+COMPLETERS: list[Callable[[Path], None]] = []
 
 
 def foreign_files(path: Path, known: Collection[str] = ()) -> list[Path]:
@@ -27,6 +30,8 @@ def foreign_files(path: Path, known: Collection[str] = ()) -> list[Path]:
             file lists them or an earlier release wrote them. They are relative to `path` if it is
             a folder. They do not apply to a file that has a record and no longer matches it.
     """
+    for complete in COMPLETERS:
+        complete(path)
     if path.is_dir():
         root, files = path, [file for file in sorted(path.rglob("*")) if not _is_folder(file)]
     else:
@@ -72,8 +77,9 @@ def writing(path: Path, flag: str, known: Collection[str] = ()) -> Iterator[Path
     command may replace it. If `path` is a symbolic link, its target is replaced.
     """
     path = path.resolve()
+    storage.remove_abandoned(path.parent)
     check_replaceable(path, flag, known)
-    with storage.replacing(path) as partial:
+    with storage.replacing(path, claims=True) as partial:
         yield partial
         check_replaceable(path, flag, known)  # Writing may have taken hours.
         if path.exists() and path.is_dir() != partial.is_dir():

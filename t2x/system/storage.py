@@ -7,15 +7,21 @@ import hashlib
 import json
 import os
 import shutil
+import signal
+import threading
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 from t2x.errors import UsageError
 
 PARTIAL = ".partial-"
+PARTIAL_PATTERN = PARTIAL + "[0-9a-f]" * 12
 _UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+# The temporary name of each file or folder that is being written, with the path it will replace.
+_UNFINISHED: dict[Path, Path] = {}
 
 
 def partial_name(path: Path) -> Path:
@@ -24,15 +30,20 @@ def partial_name(path: Path) -> Path:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, claims: bool = False) -> Iterator[Path]:
     """Yields a temporary name for a file or folder, which becomes `path` when the block succeeds.
 
     It replaces whatever is there. For a place that the user named, use `ownership.writing`.
+
+    Args:
+        path: The file or folder to write.
+        claims: Whether to lock the temporary name, so that `remove_abandoned` can remove it even
+            after SIGKILL.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     recover(path)
     partial, previous = partial_name(path), _previous_name(path)
-    try:
+    with _unfinished(partial, path, claims):
         yield partial
         for file in partial.rglob("*") if partial.is_dir() else [partial]:
             sync(file)
@@ -41,10 +52,48 @@ def replacing(path: Path) -> Iterator[Path]:
             remove(previous)
             rename(path, previous)
         rename(partial, path)
-    finally:
-        remove(partial)
-        recover(path)
     remove(previous)
+
+
+def remove_abandoned(folder: Path) -> None:
+    """Removes what killed processes had claimed in a folder. That of a live process stays."""
+    for lock in folder.glob(f"{PARTIAL_PATTERN}.lock"):
+        with contextlib.suppress(OSError, UsageError), locked(lock, wait=False):
+            remove(lock.with_suffix(""))
+            remove(lock)
+
+
+@contextlib.contextmanager
+def _unfinished(partial: Path, path: Path, claims: bool) -> Iterator[None]:
+    """Removes `partial` after the block, or before a signal ends the process inside it."""
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                if signal.getsignal(number) == signal.SIG_DFL:
+                    stack.callback(signal.signal, number, signal.signal(number, _end_process))
+        _UNFINISHED[partial] = path
+        stack.callback(_UNFINISHED.pop, partial)
+        stack.callback(_discard, partial, path)
+        if claims:
+            with contextlib.suppress(UsageError):  # The file system has no locks.
+                stack.enter_context(locked(partial.with_suffix(".lock"), wait=True))
+        yield
+
+
+def _discard(partial: Path, path: Path) -> None:
+    remove(partial)
+    remove(partial.with_suffix(".lock"))
+    recover(path)
+
+
+def _end_process(number: int, frame: FrameType | None) -> None:
+    try:
+        for partial, path in list(_UNFINISHED.items()):
+            _discard(partial, path)
+    finally:
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+        os._exit(128 + number)  # The first process of a container is not ended by the signal.
 
 
 def rename(source: Path, target: Path) -> None:

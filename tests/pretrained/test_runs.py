@@ -1,6 +1,7 @@
 """A run from a published model is an ordinary run, and a model that t2x cannot use is refused."""
 
 import json
+import resource
 import shutil
 import socket
 from pathlib import Path
@@ -110,3 +111,17 @@ def test_an_unreachable_hub_gives_one_message():
 def test_only_a_pretrained_run_exports_for_transformers(text_run, said):
     assert exporter.main([f"--output_dir={text_run}", "--format=huggingface"]) == 2
     assert "needs a run that started from --pretrained" in said()
+
+
+def test_a_full_disk_during_an_export_is_one_message(published, said):
+    fine_tune(published("bert"), train_steps=1, schedule="train")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    size = (published("bert") / "model.safetensors").stat().st_size
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size // 2, limits[1]))
+    try:
+        assert (
+            exporter.main(["--output_dir=run", "--format=huggingface", "--export_dir=out/m"]) == 1
+        )
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "Error: The disk is full" in said() and not snapshot("out")

@@ -1,5 +1,6 @@
 """No command deletes or overwrites a file that t2x did not write."""
 
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -129,3 +130,34 @@ def test_a_kill_between_the_renames_leaves_a_copy_that_is_recovered():
     assert not Path("folder").exists()
     storage.recover(Path("folder"))
     assert Path("folder/old").read_text() == "mine"
+
+
+WRITING_UNTIL_KILLED = """
+import pathlib
+from t2x.system import ownership
+with ownership.writing(pathlib.Path("first"), "--x") as partial:
+    partial.mkdir()
+    (partial / "half").write_text("half")
+    print(flush=True)
+    input()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_an_unfinished_output_is_removed_once_its_process_has_ended(number):
+    def write_another():
+        with ownership.writing(Path("second"), "--x") as partial:
+            partial.write_text("whole")
+
+    put(".partial-0123456789ab")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", WRITING_UNTIL_KILLED], **pipes) as process:
+        process.stdout.readline()
+        write_another()
+        assert list(Path().glob(".partial-*/half"))
+        process.send_signal(number)
+        assert process.wait() == -number
+    if number == signal.SIGKILL:
+        write_another()
+    assert list(Path().glob(".partial-*")) == [Path(".partial-0123456789ab")]
