@@ -11,22 +11,32 @@ from pathlib import Path
 from t2x.errors import UsageError
 from t2x.remote.lease import Lease
 from t2x.remote.store import Store
-from t2x.system import storage, urls
+from t2x.system import storage, url_secrets, urls
+from t2x.system.console import log
 
 
 def download(url: str) -> Path:
     """Brings the copy of a file, a folder or a pattern's matches up to date, and returns its path.
 
     Raises:
-        UsageError: If there is nothing at the URL.
+        UsageError: If there is nothing at the URL, or it lacks its secret and there is no copy.
     """
-    path, (parent, _, name) = urls.local_path(url), url.rstrip("/").rpartition("/")
-    if parent.partition("://")[2]:  # The URL is more than the name of a bucket.
-        store = Store(parent)
-        if version := store.version(name):
-            _update(store, {name: version}, path.parent)
-            return path
-    fixed = re.split(r"[*?[]", url)[0]
+    url = url_secrets.remember(url)
+    path = urls.local_path(url)
+    if url_secrets.lacking(url) and path.is_file():
+        log.info(f"Using this machine's copy of {url}. Give the whole URL to check for changes.")
+        return path
+    store, has_query = Store(url), bool(urls.split_query(url)[1])
+    # The URL of a bucket alone names no object.
+    is_object = has_query or "/" in store.url.partition("://")[2]
+    if is_object and (version := store.version("")) is not None:
+        _update(store, {"": version}, path)
+        return path
+    if has_query:
+        raise UsageError(f"There is nothing at {url}. Check the URL, and that it has not expired.")
+    # The hidden form of a password has stars, which are no pattern.
+    start = url.index("@") + 1 if re.match(r"[^/]*//\*\*\*\w*@", url) else 0
+    fixed = url[:start] + re.split(r"[*?[]", url[start:])[0]
     store = Store(url if fixed == url else fixed.rpartition("/")[0])
     folder, versions = urls.local_path(store.url), store.versions()
     if fixed != url:  # The copy's glob decides what matches, so this may be too generous.
@@ -44,7 +54,7 @@ def download(url: str) -> Path:
 def download_folder(folder: Path, last: str) -> None:
     """Replaces a folder's copy with the store's, which counts only if it has the file `last`."""
     store = Store(urls.with_urls(folder))
-    if not store.version(last):
+    if store.version(last) is None:
         storage.remove(folder)
     else:
         versions = store.versions()
@@ -75,9 +85,9 @@ def leased(folder: Path) -> Iterator[Lease]:
 def _update(store: Store, versions: dict[str, str], folder: Path) -> None:
     for name, version in versions.items():
         file = folder / name
-        if not (file.is_file() and file.stat().st_mtime == _time_for(version)):
-            store.download(name, file)
-            _mark(file, version)
+        # Without a version, only a download shows whether an object has changed.
+        if not (version and file.is_file() and file.stat().st_mtime == _time_for(version)):
+            _mark(file, store.download(name, file, version))
 
 
 def _remove_others(folder: Path, names: Iterable[str]) -> None:
@@ -87,7 +97,7 @@ def _remove_others(folder: Path, names: Iterable[str]) -> None:
 
 
 def _mark(file: Path, version: str) -> None:
-    os.utime(file, (_time_for(version),) * 2)
+    os.utime(file, (_time_for(version or storage.digest_file(file)),) * 2)
 
 
 def _time_for(version: str) -> int:

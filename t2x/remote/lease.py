@@ -22,16 +22,24 @@ EXPIRY_SECONDS = 20.0
 
 
 class Lease:
-    """The lock of one name, which has the form FOLDER/NAME, in a store."""
+    """The lock of one name, which has the form FOLDER/NAME, in a store.
+
+    Attributes:
+        is_lost: Whether the lock is known to have passed to another process.
+    """
 
     def __init__(self, store: Store, name: str) -> None:
         self._store, self._prefix = store, f"{name}{MARK}"
         self._own = self._prefix + workspace.own_folder().name
-        self._renewed, self._is_lost, self._renewing = 0.0, False, threading.Lock()
+        self._renewed, self.is_lost, self._renewing = 0.0, False, threading.Lock()
 
     @contextlib.contextmanager
     def held(self, wait: bool) -> Iterator[None]:
-        """Holds the lock. Raises BlockingIOError if another process does and `wait` is false."""
+        """Holds the lock. Raises BlockingIOError if another process does and `wait` is false.
+
+        Raises:
+            UsageError: If the store's listing does not show when an object is rewritten.
+        """
         self._acquire(wait)
         released = threading.Event()
         renewer = threading.Thread(target=self._keep_renewing, args=[released], daemon=True)
@@ -41,7 +49,8 @@ class Lease:
         finally:
             released.set()
             renewer.join()
-            self._store.delete(self._own)
+            with contextlib.suppress(RunError, UsageError):  # Then it expires.
+                self._store.delete(self._own)
 
     def confirm(self) -> None:
         """Makes sure that the lock is still held, and will be for half of the expiry time."""
@@ -51,7 +60,7 @@ class Lease:
 
     def check(self) -> None:
         """Raises RunError if the lock is known to have passed to another process."""
-        if self._is_lost:
+        if self.is_lost:
             raise RunError(
                 f"Another process has taken over {self._store.url}, because this one was out of"
                 f" reach for over {EXPIRY_SECONDS:g} s. This one has stopped writing to it."
@@ -62,12 +71,17 @@ class Lease:
         return self._watch(self._others())
 
     def _acquire(self, wait: bool) -> None:
+        if self._store.is_http:
+            raise self._unsuitable()
         while True:
             if self._watch(others := self._others()):
                 if not wait:
                     raise BlockingIOError(self._prefix)
                 continue
             self._write()
+            if not self._listing().get(self._own):
+                self._store.delete(self._own)
+                raise self._unsuitable()
             for expired in others:
                 self._store.delete(expired)
             if not self._others():
@@ -77,6 +91,8 @@ class Lease:
 
     def _watch(self, others: dict[str, str]) -> bool:
         """Waits until one of these leases is renewed, and returns False if all end or expire."""
+        if not all(others.values()):  # A live lease would look expired.
+            raise self._unsuitable()
         started, has_logged = time.monotonic(), False
         others = {k: v for k, v in others.items() if not workspace.has_ended(k.split(MARK)[-1])}
         while others:
@@ -101,13 +117,13 @@ class Lease:
 
     def _renew(self) -> None:
         with self._renewing:
-            if self._is_lost or self._store.version(self._own) is None:
-                self._is_lost = True
+            if self.is_lost or self._store.version(self._own) is None:
+                self.is_lost = True
                 return
             before = self._renewed
             self._write()
             if time.monotonic() - before > EXPIRY_SECONDS:  # It may have expired meanwhile.
-                self._is_lost = bool(self._others())
+                self.is_lost = bool(self._others())
 
     def _write(self) -> None:
         started = time.monotonic()
@@ -118,5 +134,15 @@ class Lease:
         return time.monotonic() - self._renewed
 
     def _others(self) -> dict[str, str]:
-        found = self._store.versions(self._prefix.rpartition("/")[0])
+        found = self._listing()
         return {k: v for k, v in found.items() if k.startswith(self._prefix) and k != self._own}
+
+    def _listing(self) -> dict[str, str]:
+        return self._store.versions(self._prefix.rpartition("/")[0])
+
+    def _unsuitable(self) -> UsageError:
+        return UsageError(
+            f"The store of {self._store.url} does not list an ETag or a modification time for its"
+            " objects, so t2x could not keep two processes from writing there at once. Name a local"
+            " folder or another store, such as S3."
+        )

@@ -4,12 +4,15 @@ import contextlib
 import html
 import os
 import re
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import tensorflow as tf
 
+from t2x.remote.growing import PIECE_BYTES
+from t2x.remote.mirror import mirror_of
 from t2x.system import storage
 
 Summary = tf.compat.v1.Summary
@@ -20,15 +23,16 @@ _OWN_NAME = re.compile(r"events\.out\.tfevents\.\d+\.\d{6}\.\d+(?:\.([\w-]+))?")
 
 
 class EventFile:
-    """Appends to a new event file in `folder`, flushing each event."""
+    """Appends to a new event file in `folder`, flushing each event.
+
+    An object store takes a file only whole, so there a large file is followed by a new one.
+    """
 
     def __init__(self, folder: Path, task: str = "chief") -> None:
-        self.folder = folder
+        self.folder, self._task, self._lock = folder, task, threading.RLock()
+        self._is_remote = mirror_of(folder) is not None
         folder.mkdir(parents=True, exist_ok=True)
-        # TensorBoard reads a folder's files in the order of their names.
-        name = f"events.out.tfevents.{time.time():.6f}.{os.getpid()}.{task}"
-        self._writer = tf.io.TFRecordWriter(str(folder / name))
-        self._add(file_version="brain.Event:2")
+        self._open()
 
     def summary(self, step: int, summary: tf.compat.v1.Summary) -> None:
         """Writes a Summary message."""
@@ -61,9 +65,21 @@ class EventFile:
         with contextlib.suppress(tf.errors.OpError):
             self._writer.close()
 
+    def _open(self) -> None:
+        # TensorBoard reads a folder's files in the order of their names.
+        name = f"events.out.tfevents.{time.time():.6f}.{os.getpid()}.{self._task}"
+        self._writer, self._size = tf.io.TFRecordWriter(str(self.folder / name)), 0
+        self._add(file_version="brain.Event:2")
+
     def _add(self, **fields: object) -> None:
-        self._writer.write(tf.compat.v1.Event(wall_time=time.time(), **fields).SerializeToString())
-        self._writer.flush()
+        event = tf.compat.v1.Event(wall_time=time.time(), **fields).SerializeToString()
+        with self._lock:
+            if self._is_remote and self._size >= PIECE_BYTES:
+                self.close()
+                self._open()
+            self._writer.write(event)
+            self._writer.flush()
+            self._size += len(event)
 
 
 def drop_events_from(folder: Path, step: int, task: str = "chief") -> None:

@@ -1,12 +1,16 @@
+import contextlib
+import http.server
 import tempfile
+import threading
 import uuid
+from pathlib import Path
 
 import fsspec
 import pytest
 from servers import serving
 
 from t2x.remote import lease, mirror
-from t2x.system import urls
+from t2x.system import url_secrets, urls
 
 
 @pytest.fixture(scope="session")
@@ -25,11 +29,45 @@ def new_machine(monkeypatch, tmp_path):
         monkeypatch.setenv("TMPDIR", folder)
         monkeypatch.setattr(mirror, "_MIRRORS", [])
         monkeypatch.setattr(urls, "_ORIGINS", {})
+        monkeypatch.setattr(url_secrets, "_WHOLE", {})
         mirror.workspace.own_folder.cache_clear()
 
     forget()
     yield forget
     mirror.workspace.own_folder.cache_clear()
+
+
+@pytest.fixture
+def url(new_machine, monkeypatch):
+    """The URL of a store that is the local folder `store`."""
+    monkeypatch.setattr(lease, "EXPIRY_SECONDS", 0.5)
+    return f"file://{Path('store').absolute()}"
+
+
+@pytest.fixture
+def web(new_machine):
+    """A web server without ETags. `answer` maps a request to a status and a body."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            status, body = server.answer(self)
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(body)))
+            self.send_header("Last-Modified", "Mon, 01 Jan 2024 00:00:00 GMT")
+            self.end_headers()
+            with contextlib.suppress(ConnectionError):
+                self.wfile.write(body if self.command != "HEAD" else b"")
+
+        do_HEAD = do_GET
+
+        def log_message(self, *arguments):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.host = f"127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
 
 
 @pytest.fixture

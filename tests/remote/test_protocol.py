@@ -15,12 +15,6 @@ from t2x.run_dir.checkpoints import Checkpoints
 RUN = {"train_steps": 9, "local_eval_frequency": 3, "keep_checkpoint_max": 1}
 
 
-@pytest.fixture
-def url(new_machine, monkeypatch):
-    monkeypatch.setattr(lease, "EXPIRY_SECONDS", 0.5)
-    return f"file://{Path('store').absolute()}"
-
-
 @pytest.mark.slow
 def test_a_kill_after_any_upload_leaves_a_run_that_resumes(url, new_machine, monkeypatch):
     states = []
@@ -35,7 +29,7 @@ def test_a_kill_after_any_upload_leaves_a_run_that_resumes(url, new_machine, mon
         return wrapped
 
     with monkeypatch.context() as patch:
-        for name in ("upload", "delete"):
+        for name in ("upload", "write", "delete"):
             patch.setattr(store.Store, name, keeping_a_copy(getattr(store.Store, name)))
         train(url, **RUN, hparams="sleep=0.1")
     newest = 0
