@@ -19,7 +19,7 @@ from t2x.data.problem import Problem
 from t2x.data.record_problem import RecordProblem
 from t2x.data.types import Options, Record, Sample
 from t2x.errors import UsageError
-from t2x.system import storage
+from t2x.system import storage, url_secrets
 
 _FILE = "mixture.json"
 
@@ -95,7 +95,7 @@ class MixtureProblem(RecordProblem):
 
     def build_assets(self, samples: Any, folder: Path) -> None:
         super().build_assets(samples, folder)
-        storage.write_json(folder / _FILE, dataclasses.asdict(self._file))
+        storage.write_json(folder / _FILE, url_secrets.hidden_in(dataclasses.asdict(self._file)))
 
     def encode_samples(self, samples: list[Sample], split: str) -> Sequence[Record]:
         return ()

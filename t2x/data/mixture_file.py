@@ -10,6 +10,7 @@ from t2x.config.options import SPLITS, EvalSet, Options, absolute, option
 from t2x.config.overrides import Overrides
 from t2x.data.readers import read_lines
 from t2x.errors import UsageError, unknown
+from t2x.system import url_secrets
 from t2x.system.urls import is_url
 
 
@@ -80,7 +81,7 @@ def _task(values: object, folder: Path) -> Task:
         raise UsageError("The name eval is that of all tasks together. Choose another.")
     files = {}
     for key in (f"{split}_data" for split in SPLITS):
-        if given := getattr(task, key):
+        if given := url_secrets.remember(getattr(task, key) or ""):
             parts = [given] if (folder / given).exists() else given.split(",")
             files[key] = ",".join(
                 p.strip()

@@ -14,7 +14,7 @@ from t2x.data.pipeline import hold_out, records, store
 from t2x.data.pipeline.records import Spool
 from t2x.data.types import Record, Sample
 from t2x.errors import UsageError
-from t2x.system import storage
+from t2x.system import storage, url_secrets
 from t2x.system.console import log
 from t2x.system.seeding import seeded
 from t2x.system.urls import local_path
@@ -59,7 +59,7 @@ def write(
         problem.assets.mkdir()
         problem.build_assets(spools["train"], problem.assets)
     else:
-        shutil.copytree(assets, problem.assets)
+        shutil.copytree(assets, problem.assets, copy_function=url_secrets.copy_file)
     layout: records.Layout = {}
     written = {name: _write_split(problem, name, spool, layout) for name, spool in spools.items()}
     # A problem that states no input spec of its own needs the layout to predict without its data.

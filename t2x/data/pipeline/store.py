@@ -17,7 +17,7 @@ from t2x.data.readers import opened_files
 from t2x.data.readers.paths import matches
 from t2x.errors import UsageError
 from t2x.remote import files as remote
-from t2x.system import ownership, storage
+from t2x.system import ownership, storage, url_secrets
 from t2x.system.console import log
 from t2x.system.urls import is_url, local_path, with_urls
 
@@ -33,7 +33,9 @@ _SHARD_PATTERN = f"*-{'[0-9]' * 5}-of-{'[0-9]' * 5}"
 def folder_for(data_dir: str, name: str, settings: object) -> Path:
     """Returns the folder for one combination of JSON settings, so runs can share a --data_dir."""
     storage.check_folder(local_path(data_dir), "--data_dir")
-    key = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
+    key = hashlib.sha256(
+        json.dumps(url_secrets.hidden_in(settings), sort_keys=True).encode()
+    ).hexdigest()
     return local_path(data_dir) / f"{name}-{key[:10]}"
 
 
