@@ -13,6 +13,7 @@ from t2x.errors import UsageError
 from t2x.estimator.types import Features, Labels
 from t2x.experiment.run_config import RunConfig
 from t2x.run_dir.checkpoints import find_checkpoint, local_source
+from t2x.system import url_secrets
 
 # Counting examples only to show the epoch in the log is not worth a longer wait.
 _COUNTING_SECONDS = 2.0
@@ -75,7 +76,7 @@ def warm_start_assets(source: str | None, is_resuming: bool) -> Path | None:
 
     A run that is resumed no longer needs its source, so that may be gone.
     """
-    if not source:
+    if not source or (is_resuming and url_secrets.lacking(source)):
         return None
     source = str(local_source(source))
     if is_resuming and not any(Path(source + suffix).exists() for suffix in ("", ".index")):

@@ -21,7 +21,7 @@ from t2x.hooks.trigger import PeriodicHook, Trigger
 from t2x.modeling.model import CARRIED
 from t2x.modeling.scaffolds import TrainingRequests, restored_names
 from t2x.run_dir.checkpoints import Checkpoint, Checkpoints
-from t2x.system import storage
+from t2x.system import storage, url_secrets
 from t2x.training.checkpoint_compatibility import weight_names
 
 _v1 = tf.compat.v1
@@ -139,7 +139,10 @@ class SaveHook(PeriodicHook, estimator.CheckpointSaverHook):
             metadata = {"hparams": self._hparams.values(), "weights": self._weights}
             if self._batch_spec:
                 metadata["batch_spec"] = self._batch_spec
-            storage.write_json(staged.file("json"), {**self._progress.notes(), **notes, **metadata})
+            storage.write_json(
+                staged.file("json"),
+                url_secrets.hidden_in({**self._progress.notes(), **notes, **metadata}),
+            )
 
         step = self._progress.step
         if self._last_checkpoint is None or self._last_checkpoint.step < step:

@@ -7,6 +7,7 @@ from t2x.config.hparams import HParams
 from t2x.estimator.types import Coordinator, Hook, Session
 from t2x.hooks.progress import Progress
 from t2x.run_dir.recorder import Recorder
+from t2x.system.url_secrets import hidden_in
 
 # A graph beyond this size holds data as constants, and TensorBoard could not draw it.
 _MAX_GRAPH_BYTES = 1 << 25
@@ -25,7 +26,7 @@ class DescribeRunHook(Hook):
         values = {
             k: v if isinstance(v, plain) else str(v) for k, v in self._hparams.values().items()
         }
-        table = summary_v2.hparams_pb(values, trial_id=str(events.folder))
+        table = summary_v2.hparams_pb(hidden_in(values), trial_id=str(events.folder))
         events.summary(0, tf.compat.v1.Summary.FromString(table.SerializeToString()))
         if len(graph := session.graph.as_graph_def().SerializeToString()) <= _MAX_GRAPH_BYTES:
             events.graph(graph)

@@ -40,7 +40,7 @@ def saved_model_fn(run: RunDir, decode_overrides: Overrides = "") -> BaseModelFn
         DataOptions(**record["data"]),
         decode=DecodeOptions([record["decode_hparams"], decode_overrides]),
     )
-    return model_fn_for(run, settings, run.hparams())
+    return model_fn_for(run, settings, run.hparams(with_secrets=True))
 
 
 @contextlib.contextmanager

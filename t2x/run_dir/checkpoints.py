@@ -13,7 +13,7 @@ import tensorflow as tf
 from t2x.config.options import refuse_url
 from t2x.errors import RunError, UsageError
 from t2x.remote.mirror import local_copy, mirror_of
-from t2x.system import ownership, storage
+from t2x.system import ownership, storage, url_secrets
 from t2x.system.console import log
 from t2x.system.urls import is_url
 
@@ -82,7 +82,7 @@ class Checkpoint:
 
     def notes(self) -> dict[str, Any]:
         """Returns the metadata that t2x saved with it, or {} if another program saved it."""
-        return storage.read_json(self.file("json")) or {}
+        return url_secrets.hidden_in(storage.read_json(self.file("json")) or {})
 
     def reader(self) -> CheckpointReader:
         """Returns a TensorFlow reader for its tensors."""
@@ -208,8 +208,6 @@ class Checkpoints:
         Raises:
             UsageError: If it would replace a file that t2x did not write.
         """
-        if mirror := mirror_of(self.folder):
-            mirror.check()
         with self._temporary_folder() as temporary:
             staged = Checkpoint(temporary / "staged")
             write(staged)
@@ -229,6 +227,8 @@ class Checkpoints:
         self._write_list([*(other for other in others if other not in old), added])
         for checkpoint in old:
             checkpoint.remove()
+        if mirror := mirror_of(self.folder):  # This is last, so that stopping loses no step.
+            mirror.check()
         return added
 
     @contextlib.contextmanager

@@ -13,6 +13,7 @@ from t2x.errors import UsageError
 from t2x.run_dir.checkpoints import Checkpoint, Checkpoints
 from t2x.run_dir.directory import RunDir
 from t2x.system import storage
+from t2x.system.url_secrets import copy_file
 
 
 @contextlib.contextmanager
@@ -93,7 +94,7 @@ def average(source: RunDir, checkpoints: Sequence[Checkpoint], target: RunDir) -
     with new_run(target) as folder:
         add_checkpoint(folder, values, notes)
         for name in ("run.json", "config.gin"):
-            shutil.copy(source.path / name, folder)
-        shutil.copy(source.hparams_file, folder / "hparams.json")
+            copy_file(source.path / name, folder / name)
+        copy_file(source.hparams_file, folder / "hparams.json")
         if source.assets.exists():
-            shutil.copytree(source.assets, folder / "assets")
+            shutil.copytree(source.assets, folder / "assets", copy_function=copy_file)

@@ -8,6 +8,7 @@ from t2x.config.hparams import HParams
 from t2x.errors import UsageError
 from t2x.estimator.internals import checkpoint_name, checkpoint_shape
 from t2x.run_dir.checkpoints import AVERAGE_SUFFIX, Checkpoint
+from t2x.system.url_secrets import hidden_in
 from t2x.training.averaging import averaged
 
 
@@ -18,7 +19,8 @@ def weight_names() -> list[str]:
 
 def changed_hparams(old: Mapping[str, object], new: HParams) -> list[str]:
     """Returns a line `name: old -> new` for each hparam whose value differs."""
-    return [f"{n}: {old[n]!r} -> {new[n]!r}" for n in new if n in old and old[n] != new[n]]
+    old, now = hidden_in(old), hidden_in(new.values())  # A URL that is signed again is the same.
+    return [f"{n}: {old[n]!r} -> {now[n]!r}" for n in now if n in old and old[n] != now[n]]
 
 
 def check_compatible(checkpoint: Checkpoint, hparams: HParams, reads_averages: bool) -> None:

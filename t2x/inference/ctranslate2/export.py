@@ -13,7 +13,7 @@ from t2x.inference.ctranslate2.stacks import Spec, specs
 from t2x.modeling.model_fn import BaseModelFn
 from t2x.pretrained import classifier
 from t2x.run_dir.checkpoints import Checkpoint
-from t2x.system import ownership, storage
+from t2x.system import ownership, storage, url_secrets
 from t2x.training.merged_weights import merged_weights
 
 
@@ -42,7 +42,7 @@ def export(model_fn: BaseModelFn, checkpoint: Checkpoint, target: Path, int8: bo
     with ownership.writing(target, "--export_dir") as partial:
         partial.mkdir()
         spec.save(str(partial))
-        shutil.copytree(problem.assets, partial / "assets")
+        shutil.copytree(problem.assets, partial / "assets", copy_function=url_secrets.copy_file)
         if classifier.KERNEL in weights:
             kernel, bias = weights[classifier.KERNEL], weights[classifier.BIAS]
             weight, bias = classifier.tensors("", kernel, bias, problem).values()
