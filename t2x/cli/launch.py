@@ -15,6 +15,7 @@ from t2x.cluster.launcher import Launcher, free_addresses
 from t2x.cluster.roles import Role, Task, check_mode
 from t2x.config.options import Options, option
 from t2x.errors import UsageError
+from t2x.system import url_secrets
 from t2x.system.console import log
 from t2x.system.subprocesses import trainer_command
 from t2x.system.urls import is_url
@@ -66,6 +67,8 @@ def main(argv: Sequence[str]) -> int:
     default_num_ps = 0 if sync else 1
     tasks = _tasks(options, default_num_ps if options.ps is None else options.ps)
     check_mode(Role(tuple(tasks), tasks[0]), sync)
+    if options.tfjob_image or options.hosts:
+        flags = _without_secrets(flags, options)
     if options.tfjob_image:
         has_claim = "tfjob_claim" in flag_values or not is_url(trainer_flags.get("output_dir"))
         _print_tfjob(tasks, flags, options, options.tfjob_claim if has_claim else None)
@@ -77,6 +80,22 @@ def main(argv: Sequence[str]) -> int:
             tasks, trainer_command([*log_flags, *flags]), sync, options.max_restarts
         ).run()
     return 0
+
+
+def _without_secrets(flags: list[str], options: LaunchFlags) -> list[str]:
+    """Hides the secrets of URLs in flags that are printed, and says how the tasks get them."""
+    shown = [url_secrets.hidden(flag) for flag in flags]
+    if shown != flags:
+        what = f"{url_secrets.VARIABLE} to the whole URLs, separated by spaces"
+        if options.tfjob_image and not options.tfjob_secret:
+            raise UsageError(
+                "A URL in the trainer's flags has a password, a token or a signature, which t2x"
+                f" writes to no manifest. Make a Secret that sets {what}, and name it with"
+                " --tfjob_secret."
+            )
+        where = f"In the Secret {options.tfjob_secret}" if options.tfjob_image else "On each host"
+        log.info(f"The secrets of URLs are left out. {where}, set {what}.")
+    return shown
 
 
 def _print_tfjob(

@@ -24,6 +24,7 @@ from t2x.config.user_code import import_plugins, import_usr_dir
 from t2x.errors import UsageError
 from t2x.run_dir.directory import RunDir
 from t2x.run_dir.t2t_directory import is_t2t_directory
+from t2x.system import url_secrets
 from t2x.system.console import log
 
 _Source = Path | str | Bindings
@@ -118,6 +119,21 @@ def load_hparams(run_options: RunOptions) -> HParams:
         log.info(f"Saved hparams that differ from {run_options.hparams_set}'s: {', '.join(kept)}")
     hparams = HParams(**{**defined, **saved, **overrides})
     return copy_as_set(hparams, str(set_name)) if uses_set else hparams
+
+
+def require_secrets(settings: Settings, hparams: HParams | None) -> None:
+    """Refuses to hand the user's own code a URL that was saved without its secret."""
+    given = settings.data.problem_options
+    layers = list(given) if isinstance(given, list | tuple) else [given]
+    values: list[object] = [hparams.values() if hparams else {}, gin.config_str()]
+    for number, layer in enumerate(layers, 1):
+        if isinstance(layer, Mapping):  # A saved value does not count if a flag replaces it.
+            values += [
+                v for k, v in layer.items() if all(k not in each for each in layers[number:])
+            ]
+        else:
+            values.append(layer)
+    url_secrets.require("\n".join(map(str, values)))
 
 
 def _started_from(name: str, run_options: RunOptions) -> bool:

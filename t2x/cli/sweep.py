@@ -26,7 +26,7 @@ from t2x.run_dir.directory import RunDir
 from t2x.sweep.ledger import Ledger, Range, Trial
 from t2x.sweep.runner import Runner
 from t2x.sweep.search import METHODS, Search, best_score
-from t2x.system import ownership, storage
+from t2x.system import ownership, storage, url_secrets
 from t2x.system.console import log, number
 from t2x.system.gpus import child_environment
 
@@ -89,6 +89,7 @@ def main(argv: Sequence[str]) -> None:
 
 
 def _sweep(run: RunDir, ledger: Ledger) -> None:
+    url_secrets.require(storage.to_json(ledger.flags))  # Or else every trial would fail.
     options, settings = (
         options_from_flags(SweepFlags, ledger.flags),
         load_settings(ledger.flags, False),
@@ -138,11 +139,8 @@ def _sweep(run: RunDir, ledger: Ledger) -> None:
     best_number = (min if goal.minimize else max)(scores, key=lambda key: scores[key])
     best = ledger.trials[best_number - ledger.first]
     print(f"Best: {run.location}/{best.name}, with {goal.metric} {number(scores[best.number])}")
-    print(
-        shlex.join(
-            ["t2x-trainer", *_trainer_flags(ledger, best), f"--output_dir={run.location}-best"]
-        )
-    )
+    again = ["t2x-trainer", *_trainer_flags(ledger, best), f"--output_dir={run.location}-best"]
+    print(shlex.join(map(url_secrets.hidden, again)))
 
 
 def _merge_resume_flags(ledger: Ledger, flag_values: dict[str, Any]) -> Ledger:

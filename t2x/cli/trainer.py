@@ -1,16 +1,15 @@
 """t2x-trainer: runs a schedule."""
 
 import shlex
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from t2x import registry
 from t2x.cli.exits import command
 from t2x.cli.flags import Command, GinFlags
-from t2x.cli.settings import load_hparams, load_settings, show_registry
+from t2x.cli.settings import load_hparams, load_settings, require_secrets, show_registry
 from t2x.errors import PeerLost
-from t2x.system.console import log
+from t2x.system.console import log, show
 from t2x.system.urls import with_urls
 
 COMMAND = Command(
@@ -36,13 +35,14 @@ def main(argv: Sequence[str]) -> int | None:
     run_options = settings.run
     registry.SCHEDULES[run_options.schedule]  # Raises for an unknown schedule.
     hparams = None if run_options.schedule == "run_std_server" else load_hparams(run_options)
+    require_secrets(settings, hparams)
     config = create_run_config(
         run_options.output_dir, run_options.random_seed, settings.devices, settings.cluster
     )
     try:
         experiment_from(settings, config, hparams).run()
     except PeerLost as error:
-        print(f"Error: {error}", file=sys.stderr)
+        show(f"Error: {error}")
         return settings.cluster.lost_peer_status
     if config.is_chief and run_options.schedule.startswith(("train", "continuous_train")):
         _log_next_commands(Path(config.model_dir))

@@ -19,7 +19,7 @@ from t2x.config.options import SPLITS, Settings, refuse_url
 from t2x.errors import UsageError
 from t2x.remote.mirror import local_copy, mirror_of, synchronize
 from t2x.run_dir.t2t_directory import is_t2t_directory
-from t2x.system import ownership, storage
+from t2x.system import ownership, storage, url_secrets
 from t2x.system.urls import is_url, with_urls
 
 FORMAT_VERSION = 1
@@ -56,6 +56,8 @@ class RunDir:
     def record(self) -> dict[str, Any] | None:
         """Returns the contents of run.json, or None if no run has started here.
 
+        The secrets of its URLs are hidden, even if an earlier release stored them.
+
         Raises:
             UsageError: If another program or a newer t2x wrote the directory.
         """
@@ -69,7 +71,7 @@ class RunDir:
                 f"{self.path} has format version {record['format_version']}, and this t2x reads up"
                 f" to {FORMAT_VERSION}. Upgrade t2x to use it."
             )
-        return record
+        return url_secrets.hidden_in(record)
 
     def required_record(self) -> dict[str, Any]:
         """Returns the contents of run.json. Raises `UsageError` if there is no run here."""
@@ -106,9 +108,14 @@ class RunDir:
             if not self.record():  # The chief of this job may have begun in the meantime.
                 raise
 
-    def hparams(self) -> HParams:
-        """Returns the hparams that the run was last trained with."""
-        return HParams(**storage.read_json(self.hparams_file) or {})
+    def hparams(self, with_secrets: bool = False) -> HParams:
+        """Returns the hparams that the run was last trained with.
+
+        Args:
+            with_secrets: Whether its URLs are whole, as far as this process knows them.
+        """
+        change = url_secrets.revealed if with_secrets else url_secrets.hidden
+        return HParams(**url_secrets.in_strings(change, storage.read_json(self.hparams_file) or {}))
 
     def describe(
         self,
@@ -134,8 +141,8 @@ class RunDir:
             unrecorded = earlier and not (self.assets / ownership.RECORD).exists()
             with ownership.writing(self.assets, "--output_dir", ["*"] * bool(unrecorded)) as new:
                 shutil.copytree(assets, new, ignore=shutil.ignore_patterns(ownership.RECORD))
-        hparams = json.dumps(settings.run.saved_hparams, indent=1) + "\n"
-        for path, text in [(self.hparams_file, hparams), (self.config, config)]:
+        hparams = json.dumps(url_secrets.hidden_in(settings.run.saved_hparams), indent=1) + "\n"
+        for path, text in [(self.hparams_file, hparams), (self.config, url_secrets.hidden(config))]:
             # Until run.json exists, only the ownership record shows that t2x wrote these two.
             with (
                 storage.replacing(path)
@@ -144,32 +151,31 @@ class RunDir:
             ):
                 new.write_text(text, encoding="utf-8")
         commands = [*earlier.get("commands", []), sys.argv]
-        storage.write_json(
-            self.path / "run.json",
-            {
-                "format_version": FORMAT_VERSION,
-                **{name: getattr(settings.run, name) for name in _RECORDED},
-                "data": dataclasses.asdict(settings.data),
-                "decode_hparams": settings.decode.decode_hparams,
-                "sources": dict(sources or {}),
-                "versions": _versions(),
-                "commands": commands,
-            },
-        )
+        record = {
+            "format_version": FORMAT_VERSION,
+            **{name: getattr(settings.run, name) for name in _RECORDED},
+            "data": dataclasses.asdict(settings.data),
+            "decode_hparams": settings.decode.decode_hparams,
+            "sources": dict(sources or {}),
+            "versions": _versions(),
+            "commands": commands,
+        }
+        storage.write_json(self.path / "run.json", url_secrets.hidden_in(record))
 
     def status(self) -> dict[str, Any]:
         """Returns the job status that the chief last wrote, or {} if there is none.
 
         It has `state` and, depending on the state, `step`, `limits` and `reason`.
         """
-        return storage.read_state(self.path / "status.json")
+        return url_secrets.hidden_in(storage.read_state(self.path / "status.json"))
 
     def set_status(self, state: str, **details: object) -> None:
         """Writes the job status. `state` is training, stopping, finished, interrupted or failed."""
         # The id distinguishes this status from an identical one that an earlier job wrote.
-        storage.write_json(
-            self.path / "status.json", {"state": state, **details, "id": uuid.uuid4().hex}
-        )
+        status = {"state": state, **details, "id": uuid.uuid4().hex}
+        if reason := status.get("reason"):
+            status["reason"] = url_secrets.scrubbed(reason)
+        storage.write_json(self.path / "status.json", status)
 
     def restore_status(self, status: dict[str, Any]) -> None:
         """Writes back a job status that `status` returned."""
@@ -236,8 +242,10 @@ class RunDir:
     def clear_partial_files(self) -> None:
         """Removes the temporary files that a killed chief left behind."""
         storage.recover(self.assets)
-        for leftover in self.path.glob(f"{storage.PARTIAL}{'[0-9a-f]' * 12}"):
-            storage.remove(leftover)
+        storage.remove_abandoned(self.path)
+        for leftover in self.path.glob(storage.PARTIAL_PATTERN):
+            if not leftover.with_suffix(".lock").exists():  # Or else a decoder is writing it.
+                storage.remove(leftover)
 
 
 def _versions() -> dict[str, str]:

@@ -10,7 +10,7 @@ from typing import Any
 from t2x.errors import require
 from t2x.run_dir.callbacks import MetricsCallback
 from t2x.run_dir.metrics import RESERVED, MetricsFile
-from t2x.system import storage
+from t2x.system import storage, url_secrets
 from t2x.system.console import log
 from t2x.system.urls import with_urls
 
@@ -26,13 +26,13 @@ class MlflowCallback(MetricsCallback):
         # The thread does its own retrying, and MLflow's would hold up the end of a run for minutes.
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
         os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-        self._mlflow, self._uri = require("mlflow", "mlflow"), uri
-        self._shown = re.sub(r"//[^/]*@", "//", uri)  # Without any password.
+        self._mlflow, self._uri = require("mlflow", "mlflow"), url_secrets.require(uri)
+        self._shown = url_secrets.without_marks(url_secrets.remember(self._uri))
 
     def on_begin(self, run_dir: Path, task: str, params: Mapping[str, Any]) -> None:
         self._folder, self._task, self._params = run_dir, task, params
         self._run_id, self._state, self._is_complete = "", "training", False
-        self._sent_steps: dict[str, set[int]] = {}
+        self._sent: dict[str, set[tuple[int, float]]] = {}
         self._has_news, self._ended = True, threading.Event()
         self._thread = threading.Thread(target=self._work, daemon=True, name="t2x-mlflow")
         self._thread.start()
@@ -61,7 +61,7 @@ class MlflowCallback(MetricsCallback):
                 is_down = False
             except Exception as error:
                 if not is_down:
-                    cause = str(error).partition("\n")[0][:300]
+                    cause = url_secrets.scrubbed(error).partition("\n")[0][:300]
                     log.warning(f"MLflow at {self._shown} failed ({cause}). Training goes on.")
                 is_down = True
             if is_last:
@@ -80,16 +80,18 @@ class MlflowCallback(MetricsCallback):
                 if name in RESERVED or not isinstance(value, int | float):
                     continue
                 key, step = _key(f"{worker}{record['set']}/{name}"), record["step"]
-                if key not in self._sent_steps:
-                    self._sent_steps[key] = {m.step for m in client.get_metric_history(run_id, key)}
-                if step not in self._sent_steps[key]:
+                if key not in self._sent:
+                    history = client.get_metric_history(run_id, key)
+                    self._sent[key] = {(metric.step, metric.value) for metric in history}
+                # A resumed run may repeat a step with another result. MLflow shows the later one.
+                if (step, value) not in self._sent[key]:
                     new.append(
                         self._mlflow.entities.Metric(key, value, int(record["time"] * 1000), step)
                     )
         for start in range(0, len(new), 10 * _BATCH_SIZE):
             client.log_batch(run_id, batch := new[start : start + 10 * _BATCH_SIZE])
             for metric in batch:
-                self._sent_steps[metric.key].add(metric.step)
+                self._sent[metric.key].add((metric.step, metric.value))
         if is_last and self._task == "chief" and self._state in _STATUSES:
             client.set_terminated(run_id, _STATUSES[self._state])
         return True
@@ -97,7 +99,8 @@ class MlflowCallback(MetricsCallback):
     def _open_run(self, client: Any) -> str:
         """Returns the id of the MLflow run, which the run directory keeps for each server."""
         file = self._folder / "mlflow.json"
-        ids = storage.read_state(file)
+        saved = storage.read_state(file)
+        ids = {url_secrets.without_marks(server): run for server, run in saved.items()}
         if self._task != "chief":
             return ids.get(self._shown, "")
         if self._shown not in ids:
@@ -109,6 +112,7 @@ class MlflowCallback(MetricsCallback):
                 experiment, None, {"t2x.output_dir": location}, Path(location).name
             )
             ids[self._shown] = run.info.run_id
+        if ids != saved:
             storage.write_json(file, ids)
         client.update_run(run_id := ids[self._shown], "RUNNING")
         self._send_params(client, run_id)

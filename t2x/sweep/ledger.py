@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from t2x.errors import UsageError
-from t2x.system import storage
+from t2x.system import storage, url_secrets
 
 FORMAT_VERSION = 1
 
@@ -65,9 +65,15 @@ class Ledger:
             raise UsageError(f"{folder}/sweep.json is not t2x's. Choose another --output_dir.")
         if saved.pop("format_version") > FORMAT_VERSION:
             raise UsageError(f"{folder} was made by a newer t2x. Upgrade t2x to use it.")
+        saved = url_secrets.in_strings(_with_secrets, saved)
         return Ledger(**{**saved, "trials": [Trial(**trial) for trial in saved["trials"]]})
 
     def write(self, folder: Path) -> None:
         """Writes the state to sweep.json in `folder`."""
         saved = {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
-        storage.write_json(folder / "sweep.json", saved)
+        storage.write_json(folder / "sweep.json", url_secrets.hidden_in(saved))
+
+
+def _with_secrets(text: str) -> str:
+    """Prefers a URL that this command was given to one that an earlier release stored."""
+    return url_secrets.revealed(url_secrets.remember(text, replace=False))
