@@ -127,6 +127,10 @@ class Problem:
         """
         return {}
 
+    def fingerprint(self, split: str) -> str | None:
+        """Returns a hash of a split's examples, or None if it is unknown. Call `prepare` first."""
+        return None
+
     # From examples to batches.
 
     def examples(self, split: str, hparams: HParams) -> tf.data.Dataset:

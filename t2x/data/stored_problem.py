@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, cast
@@ -82,6 +83,14 @@ class StoredProblem(Problem):
             if not roots.isdisjoint([Path(name), *Path(name).parents]):
                 digests[with_urls(name)] = digest
         return digests
+
+    def fingerprint(self, split: str) -> str | None:
+        manifest = getattr(self, "_manifest", {})
+        names = manifest.get("splits", {}).get(split, {}).get("shards", ())
+        checksums = manifest.get("checksums", {})
+        if not names or not all(name in checksums for name in names):
+            return None
+        return hashlib.sha256("".join(checksums[n]["sha256"] for n in names).encode()).hexdigest()
 
     def for_set(self: _Self, wanted: EvalSet) -> _Self:
         if not wanted.data and wanted.split in self._manifest["splits"]:
