@@ -1,5 +1,6 @@
 """t2x-average: writes the mean of several checkpoints as a new run directory."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -35,7 +36,8 @@ def main(argv: Sequence[str]) -> None:
     if "last" in flag_values and options.checkpoints:
         raise UsageError("Give --last or --checkpoints, not both.")
     process.import_tensorflow()
-    from t2x.run_dir.checkpoints import Checkpoints, find_checkpoint
+    from t2x.run_dir.checkpoints import Checkpoints
+    from t2x.run_dir.choice import held_checkpoint
     from t2x.run_dir.derived import average
 
     trained_steps = [
@@ -44,14 +46,14 @@ def main(argv: Sequence[str]) -> None:
     names = (
         options.checkpoints.split(",") if options.checkpoints else trained_steps[-options.last :]
     )
-    chosen = [find_checkpoint(run.path, name) for name in names]
-    if not options.checkpoints and len(chosen) < options.last:
-        log.warning(f"The run has only {len(chosen)} trained checkpoints.")
+    if not options.checkpoints and len(names) < options.last:
+        log.warning(f"The run has only {len(names)} trained checkpoints.")
     target = RunDir(options.average_dir or f"{run.location}-average")
-    average(run, chosen, target)
-    log.info(
-        f"Averaged steps {', '.join(str(checkpoint.step) for checkpoint in chosen)} into {target.path}"
-    )
+    with contextlib.ExitStack() as held:
+        chosen = [held.enter_context(held_checkpoint(run, name)) for name in names]
+        average(run, chosen, target)
+        steps = ", ".join(str(checkpoint.step) for checkpoint in chosen)
+    log.info(f"Averaged steps {steps} into {target.path}")
 
 
 if __name__ == "__main__":

@@ -74,33 +74,39 @@ def main(argv: Sequence[str]) -> None:
     from t2x.inference.saved import model_fn_for
     from t2x.inference.sessions import LocalRunConfig
     from t2x.pretrained import export as huggingface
-    from t2x.run_dir.checkpoints import find_checkpoint
+    from t2x.run_dir.choice import checkpoint_to_predict_with
 
     settings = load_settings(flag_values)
     config = LocalRunConfig(str(run.path), settings.devices)
-    checkpoint = find_checkpoint(run.path, settings.decode.checkpoint_path)
-    model_fn = model_fn_for(run, settings, load_hparams(settings.run))
-    written = local_copy(options.export_dir or run.path / "export" / options.format)
-    if options.format == "ctranslate2":
-        ctranslate2.export(model_fn, checkpoint, written, options.int8)
-    elif options.format == "huggingface":
-        huggingface.export(model_fn.problem, model_fn.hparams, checkpoint, written)
-    else:
-        folder = local_copy(options.export_dir or run.path / "export")
-        written = export(model_fn, config, checkpoint, folder, settings.evaluation.export_examples)
-        _warn_of_higher_version(written)
-    synchronize(written)
-    log.info(f"Exported step {checkpoint.step} to {written}")
+    which = settings.decode.checkpoint_path
+    with checkpoint_to_predict_with(run, which) as checkpoint:
+        model_fn = model_fn_for(run, settings, load_hparams(settings.run))
+        written = local_copy(options.export_dir or run.path / "export" / options.format)
+        if options.format == "ctranslate2":
+            ctranslate2.export(model_fn, checkpoint, written, options.int8)
+        elif options.format == "huggingface":
+            huggingface.export(model_fn.problem, model_fn.hparams, checkpoint, written)
+        else:
+            folder = local_copy(options.export_dir or run.path / "export")
+            _check_is_highest(folder, checkpoint.step, bool(options.export_dir) and not which)
+            takes_examples = settings.evaluation.export_examples
+            written = export(model_fn, config, checkpoint, folder, takes_examples)
+        synchronize(written)
+        log.info(f"Exported step {checkpoint.step} to {written}")
 
 
-def _warn_of_higher_version(export: Path) -> None:
-    versions = [int(each.name) for each in export.parent.iterdir() if each.name.isdecimal()]
-    if max(versions) > int(export.name):
-        log.warning(
-            f"TensorFlow Serving takes the highest version in {export.parent}, which is"
-            f" {max(versions)}. To serve {export.name}, remove the higher ones, or export to another"
-            " --export_dir."
-        )
+def _check_is_highest(folder: Path, step: int, is_required: bool) -> None:
+    """Refuses or warns of an export that TensorFlow Serving would pass over."""
+    versions = [int(each.name) for each in folder.glob("*") if each.name.isdecimal()]
+    if max(versions, default=0) <= step:
+        return
+    cause = (
+        f"TensorFlow Serving takes the highest version in {folder}, which is {max(versions)}. To"
+        f" serve step {step}, remove the higher ones, or export to another --export_dir."
+    )
+    if is_required:
+        raise UsageError(f"{cause} To export it there anyway, add --checkpoint_path={step}.")
+    log.warning(cause)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from t2x.cli.flags import Command, options_from_flags
 from t2x.config.options import Options, option
 from t2x.errors import UsageError
 from t2x.report.page import page
-from t2x.report.summary import find_runs, table
+from t2x.report.summary import find_runs, notes, table
 from t2x.system import ownership
 from t2x.system.console import log
 
@@ -27,7 +27,7 @@ class ReportFlags(Options):
 
 COMMAND = Command(
     "t2x-report",
-    "Prints the status, differing hparams, best metrics and speed of runs, or of folders of runs.",
+    "Prints the status, differing hparams, best checkpoint and speed of runs or folders of runs.",
     [ReportFlags],
     arguments="RUN...",
 )
@@ -47,6 +47,8 @@ def main(argv: Sequence[str]) -> None:
     transposed = _aligned(list(zip(*rows, strict=True)))
     too_wide = sys.stdout.isatty() and len(lines[0]) > shutil.get_terminal_size().columns
     print("\n".join(transposed if too_wide and len(transposed[0]) < len(lines[0]) else lines))
+    for note in notes(rows[0]):
+        print(note)
     if target:
         with ownership.writing(Path(target), "--html") as partial:
             partial.write_text(page(runs), encoding="utf-8")

@@ -100,6 +100,11 @@ def _sweep(run: RunDir, ledger: Ledger) -> None:
             f"Trials must train and evaluate. Use --schedule={_EVALUATING_SCHEDULES[0]}."
         )
     ranges = _load_ranges(options.hparams_range, load_hparams(settings.run))
+    if "batch_size" in ranges and settings.evaluation.eval_steps:
+        raise UsageError(
+            "With --eval_steps, trials of different batch_size would be scored on different"
+            " examples. Limit the examples instead: --eval_set=name=eval,examples=1000."
+        )
     if ledger.trials and ranges != ledger.ranges:
         raise UsageError(
             f"{options.hparams_range} has changed. Undo that, or use a new --output_dir."

@@ -40,7 +40,7 @@ def main(argv: Sequence[str]) -> int | None:
         run_options.output_dir, run_options.random_seed, settings.devices, settings.cluster
     )
     try:
-        experiment_from(settings, config, hparams).run()
+        experiment_from(settings, config, hparams, "output_dir" in flag_values).run()
     except PeerLost as error:
         print(f"Error: {error}", file=sys.stderr)
         return settings.cluster.lost_peer_status

@@ -6,7 +6,7 @@ import dataclasses
 import math
 import re
 import tokenize
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -107,10 +107,15 @@ def other_bindings(config: Path) -> str:
     return config.read_text("utf-8").partition(f"\n{_OTHER_BINDINGS}\n")[2]
 
 
-def _lines_without_options(config: str) -> Iterator[str]:
+def own_bindings() -> str:
+    """Returns what gin now binds for the user's own code, without the options that name hooks."""
+    return "\n".join(_lines_without_options(gin.config_str(), kept=()))
+
+
+def _lines_without_options(config: str, kept: Collection[str] = OBJECT_OPTIONS) -> Iterator[str]:
     """Yields the lines of each statement in `config` that does not bind an option.
 
-    Hooks do not count as options here, because only gin can write them as references.
+    The options in `kept`, such as hooks, stay, because only gin can write them as references.
     """
     groups = {group.__name__ for group in GROUPS.values()}
     parser = config_parser.ConfigParser(config, gin.config.ParserDelegate(skip_unknown=True))
@@ -122,7 +127,7 @@ def _lines_without_options(config: str) -> Iterator[str]:
                 isinstance(statement, config_parser.BindingStatement)
                 and not statement.scope
                 and statement.selector.rpartition(".")[2] in groups
-                and statement.arg_name not in OBJECT_OPTIONS
+                and statement.arg_name not in kept
             )
         if line and not line.startswith("#") and not is_option:
             yield line

@@ -273,7 +273,7 @@ class EvalOptions(Options):
     local_eval_frequency: int | None = option(
         None,
         "Save and evaluate every N steps. 0 means only at the end."
-        " Default: 100 to 1000, depending on the length of the run.",
+        " Default: a fifth of the run, or an eighth of a fine-tuning.",
     )
     eval_secs: float = option(0.0, "Evaluate at least every T seconds. 0 turns this off.")
     eval_time_share: float = option(
@@ -355,7 +355,10 @@ class DecodeOptions(Options):
     )
     decode_split: str | None = option(None, "Decode the train, eval or test split.", saved=False)
     checkpoint_path: str | None = option(
-        None, "The checkpoint to use: a step, 'best' or a path. Default: the newest.", saved=False
+        None,
+        "The checkpoint to use: a step, 'best', 'latest' or a path. Default: the best, but the"
+        " latest for evaluation.",
+        saved=False,
     )
 
     def __post_init__(self) -> None:

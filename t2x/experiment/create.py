@@ -1,6 +1,5 @@
 """`t2x.create_experiment`: builds a run's Estimator, hooks, specs and server."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -38,7 +37,7 @@ from t2x.experiment.names import with_t2t_prefixes
 from t2x.experiment.prediction import Prediction
 from t2x.experiment.run_config import RunConfig
 from t2x.experiment.run_config_fields import apply_run_config
-from t2x.experiment.run_history import RunHistory, record_configuration
+from t2x.experiment.run_history import RunHistory, recipe_of
 from t2x.experiment.startup_summary import startup_summary
 from t2x.experiment.training import Trainer, callbacks_of, check_train_spec, task_name
 from t2x.experiment.training_hooks import training_hooks
@@ -150,9 +149,12 @@ def create_experiment_fn(
 
 
 def experiment_from(
-    settings: Settings, config: RunConfig, hparams: HParams | None
+    settings: Settings, config: RunConfig, hparams: HParams | None, is_named: bool = True
 ) -> T2TExperiment:
-    """Builds the experiment for settings in which the model and the problem are registered names."""
+    """Builds the experiment for settings in which the model and the problem are registered names.
+
+    `is_named` says whether the user chose the run directory.
+    """
     process.keep_freed_memory()
     import_plugins()
     registry.SCHEDULES[settings.run.schedule]  # An unknown name is refused before any work.
@@ -185,7 +187,7 @@ def experiment_from(
     if config.task_type == "ps":
         return T2TExperiment(settings, config, hparams, job_status=job_status, server=server)
     assert job_status
-    return _assemble(settings, config, hparams, job_status, server)
+    return _assemble(settings, config, hparams, job_status, server, is_named)
 
 
 def problem_name(given: str | None, hparams: HParams) -> str:
@@ -210,10 +212,11 @@ def _assemble(
     hparams: HParams,
     job_status: JobStatus,
     server: tf.distribute.Server | None,
+    is_named: bool,
 ) -> T2TExperiment:
     """Builds the parts of a task that runs the model."""
     run, train = RunDir(config.model_dir), settings.train
-    history = RunHistory(run)
+    history = RunHistory(run, is_named)
     registry.model(str(settings.run.model))
     history.check_model(str(settings.run.model), hparams)
     problem = make_problem(str(settings.run.problem), settings.data, run.assets)
@@ -243,6 +246,7 @@ def _assemble(
     evaluation = InlineEvaluation(model_fn, evaluator, config, eval_options, progress, recorder)
     timeout = config.cluster_options.peer_timeout_secs
     supervisor = Supervisor(config.role, config.is_sync, timeout, job_status)
+    recipe = recipe_of(settings, model_fn)
     hooks = training_hooks(
         model_fn,
         config,
@@ -253,26 +257,25 @@ def _assemble(
         evaluation=evaluation,
         peers_ready=supervisor.peers_ready,
         summary=startup_summary(settings.run, model_fn, config, epoch_size),
-        on_session=lambda: record_configuration(
-            run, settings, model_fn, job_status.limits["steps"]
-        ),
+        recipe=recipe,
+        on_session=lambda: history.record_job(settings, model_fn, job_status.limits["steps"]),
     )
     train_spec = estimator.TrainSpec(
         _train_input(model_fn, config, progress.position),
         max_steps=progress.length.steps or None,
         hooks=hooks.all(),
     )
-    check_data = functools.partial(history.check_training_data, problem)
     trainer = Trainer(
         config,
-        eval_options,
+        model_fn,
         hooks,
         progress,
         recorder,
         evaluation,
         supervisor,
         job_status,
-        check_data,
+        history,
+        recipe,
     )
     return T2TExperiment(
         settings,

@@ -1,5 +1,7 @@
 """Scores checkpoints as the EvalSpec and the evaluation options say, and records the results."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,16 +17,25 @@ from t2x.inference.inputs import EvalInput
 from t2x.inference.scorer import Scorer
 from t2x.modeling.model_fn import BaseModelFn
 from t2x.run_dir.checkpoints import Checkpoint
+from t2x.run_dir.choice import checkpoint_to_predict_with
+from t2x.run_dir.directory import RunDir
 from t2x.run_dir.events import Summary
+from t2x.run_dir.metrics import RESERVED, SCORED_ON, Record, RunMetrics
 from t2x.run_dir.recorder import Recorder
 from t2x.system.console import figures, log
 
 TRAINING_DATA = EvalSet("eval_train", "train")
+TEST_DATA = EvalSet("test", "test")
 
 
 def eval_sets(options: EvalOptions) -> list[EvalSet]:
     """Returns the sets that each evaluation scores. The first is named "eval"."""
     return list({each.name: each for each in (EvalSet("eval"), *options.eval_set)}.values())
+
+
+def scores_in(record: Record) -> Scores:
+    """Returns the metrics in a line of a metrics file."""
+    return {k: v for k, v in record.items() if k not in (*RESERVED, SCORED_ON, "task")}
 
 
 class Evaluator:
@@ -49,7 +60,7 @@ class Evaluator:
         """Builds no graph yet. `exporting` is the Estimator to hand to the spec's exporters."""
         self._model_fn, self._config, self._options = model_fn, config, options
         self.spec, self.sets, self.prediction = spec, eval_sets(options), prediction
-        self.best = BestCheckpoint(model_fn, config, options)
+        self.best = BestCheckpoint(model_fn, config, options, self._score_unrecorded)
         self._estimator = exporting
         self._inputs: dict[EvalSet, EvalInput] = {}
         self._scorers: dict[tuple[InputFn, ...], Scorer] = {}
@@ -72,6 +83,7 @@ class Evaluator:
                 "An exporter named 'best' would write to export/best, as export_saved_model does."
                 " Rename it."
             )
+        self.best.is_verified &= spec.input_fn is self.spec.input_fn
         self.spec = spec
 
     @property
@@ -107,6 +119,55 @@ class Evaluator:
             and self.prediction.is_possible
         )
 
+    def scored_on(self, eval_set: EvalSet, steps: int | None = None) -> str:
+        """Returns the identity of an evaluation of a set. Only scores that share one are compared.
+
+        `steps` limits the batches, and is the spec's by default.
+        """
+        model_fn, input_fn = self._model_fn, self.input_fn(eval_set)
+        steps = (self.spec.steps or 0) if steps is None else steps
+        data: object = "the EvalSpec's input_fn"
+        if isinstance(input_fn, EvalInput):
+            problem, split = input_fn.problem, input_fn.eval_set.split
+            files = getattr(problem.data, f"{split}_data") or problem.data.train_data
+            known = [problem.name, split, files, problem.options.values()]
+            data = [problem.fingerprint(split) or known, input_fn.eval_set.examples]
+        limit = steps and [steps, model_fn.hparams.batch_size]
+        settings = [model_fn.problem.options.values(), model_fn.decode_hparams.values()]
+        return f"{_digest([data, limit])}-{_digest(settings)}"
+
+    @property
+    def goal_set(self) -> EvalSet:
+        """The set that chooses best/."""
+        return next(each for each in self.sets if each.name == self.best.goal.set_name)
+
+    def check_test_data_is_unused(self) -> None:
+        """Raises a UsageError if --test_data would choose best/, or cannot be recorded as "test"."""
+        if not self._model_fn.problem.data.test_data:
+            return
+        if self.goal_set.split == "test" and not self.goal_set.data:
+            raise UsageError(
+                f"The set {self.goal_set.name} reads --test_data and would choose the best"
+                " checkpoint, so the test score would be too good. Give those files as --eval_data."
+            )
+        others = [each.name for each in self.sets if each.split != "test" or each.data]
+        if "test" in [*others, self.spec.name]:
+            raise UsageError("--test_data is recorded as the set 'test'. Rename the other set.")
+
+    def score_test_data(self, recorder: Recorder) -> None:
+        """Scores --test_data on the best checkpoint, or prints the scores if the run has them."""
+        if not self._model_fn.problem.data.test_data:
+            return
+        run, scored_on = RunDir(self._config.model_dir), self.scored_on(TEST_DATA, steps=0)
+        with checkpoint_to_predict_with(run, None) as checkpoint:
+            wanted = (checkpoint.step, TEST_DATA.name, scored_on)
+            for record in RunMetrics(run.path).evaluations():
+                if (record["step"], record["set"], record.get(SCORED_ON)) == wanted:
+                    log.info(f"test at step {checkpoint.step}: {figures(scores_in(record))}")
+                    return
+            scores = self._score(checkpoint, recorder, TEST_DATA, steps=0)
+            recorder.record(checkpoint.step, TEST_DATA.name, scores)
+
     def evaluate(
         self,
         checkpoint: Checkpoint,
@@ -115,6 +176,7 @@ class Evaluator:
         *,
         is_final: bool = False,
         is_test: bool = False,
+        is_visitor: bool = False,
     ) -> Scores:
         """Scores a checkpoint, records the scores, and updates best/ and the exports.
 
@@ -124,6 +186,7 @@ class Evaluator:
             sets: The sets to score. By default, all of the run's.
             is_final: Whether no later checkpoint will be evaluated, for the spec's exporters.
             is_test: Scores one batch only, and leaves best/ and the exports alone.
+            is_visitor: Leaves best/ alone if that was chosen on other data or by another metric.
 
         Returns:
             The first set's metrics, and the checkpoint's step under "global_step".
@@ -132,11 +195,12 @@ class Evaluator:
         steps = 1 if is_test else self.spec.steps or 0
         results = {each.name: self._score(checkpoint, recorder, each, steps) for each in sets}
         scores = {**results[sets[0].name], "global_step": step}
+        del scores[SCORED_ON]
         if self.spec.name and "eval" in results:
             results[self.spec.name] = results["eval"]
         # best/ changes before the records do, so a crash in between only repeats this evaluation.
         if not is_test:
-            self.best.consider(checkpoint, results)
+            self.best.consider(checkpoint, results, is_visitor)
         for name, values in results.items():
             recorder.record(step, name, values)
         if "eval" in results and not is_test:
@@ -154,8 +218,12 @@ class Evaluator:
             self._scorers.popitem()[1].inference.close()
         self.prediction.close()
 
+    def _score_unrecorded(self, checkpoint: Checkpoint) -> dict[str, Scores]:
+        steps = self.spec.steps or 0
+        return {each.name: self._score(checkpoint, None, each, steps) for each in self.sets}
+
     def _score(
-        self, checkpoint: Checkpoint, recorder: Recorder, eval_set: EvalSet, steps: int
+        self, checkpoint: Checkpoint, recorder: Recorder | None, eval_set: EvalSet, steps: int
     ) -> Scores:
         input_fn, scorer = self.input_fn(eval_set), self.scorer(eval_set)
         scorer.inference.restore(checkpoint)
@@ -168,12 +236,13 @@ class Evaluator:
             records = decoder.decode_set(input_fn, steps)
             problem = getattr(input_fn, "problem", self._model_fn.problem)
             scores.update(problem.score(records))
-            if eval_set.qualitative:
+            if eval_set.qualitative and recorder:
                 folder = Path(self._config.model_dir) / "qualitative" / eval_set.name
                 events = recorder.events(eval_set.name)
                 self.prediction.writer.write(folder, checkpoint.step, records, events)
-        log.info(f"{eval_set.name} at step {checkpoint.step}: {figures(scores)}")
-        return scores
+        if recorder:
+            log.info(f"{eval_set.name} at step {checkpoint.step}: {figures(scores)}")
+        return {**scores, SCORED_ON: self.scored_on(eval_set, steps)}
 
     def _run_exporters(self, checkpoint: Checkpoint, scores: Scores, is_final: bool) -> None:
         self._awaiting_final_export = None if is_final else (checkpoint, scores)
@@ -186,3 +255,7 @@ class Evaluator:
                 eval_result=eval_result,
                 is_the_final_export=is_final,
             )
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:10]

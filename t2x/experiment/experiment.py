@@ -18,8 +18,10 @@ from t2x.experiment.evaluation import TRAINING_DATA, Evaluator
 from t2x.experiment.prediction import CheckpointJob
 from t2x.experiment.run_config import RunConfig
 from t2x.experiment.training import Trainer, callbacks_of, check_train_spec
-from t2x.run_dir.checkpoints import Checkpoint, find_checkpoint
+from t2x.run_dir.checkpoints import Checkpoint
+from t2x.run_dir.choice import checkpoint_to_predict_with, held_checkpoint
 from t2x.run_dir.directory import RunDir
+from t2x.run_dir.metrics import MetricsFile
 from t2x.run_dir.recorder import Recorder
 from t2x.run_dir.status import JobStatus
 
@@ -138,7 +140,8 @@ class T2TExperiment:
     @_schedule
     def evaluate(self) -> Scores:
         """Scores one checkpoint on every evaluation set."""
-        return self._once("evaluator", functools.partial(self._evaluator.evaluate, is_final=True))
+        job = functools.partial(self._evaluator.evaluate, is_final=True, is_visitor=True)
+        return self._once("evaluator", job)
 
     @_schedule
     def evaluate_on_train_data(self) -> Scores:
@@ -147,7 +150,7 @@ class T2TExperiment:
 
     @_schedule
     def decode(self) -> Scores:
-        """Decodes --decode_from_file, or else --decode_split (eval), with one checkpoint."""
+        """Decodes --decode_from_file, or else --decode_split (eval), with the best checkpoint."""
         return self._once("decoder", self._evaluator.prediction.job())
 
     @_schedule
@@ -156,14 +159,20 @@ class T2TExperiment:
         if not self._evaluates_here():
             return {}
         evaluator, spec = self._evaluator, self.eval_spec
-        with self._recording("evaluator") as recorder:
-            scores = self._watch(
-                lambda checkpoint, last: evaluator.evaluate(checkpoint, recorder, is_final=last),
-                spec.start_delay_secs,
-                spec.throttle_secs,
+        of_trainer = MetricsFile(RunDir(self.run_config.model_dir).path, "chief")
+
+        def evaluate(checkpoint: Checkpoint, is_last: bool) -> Scores:
+            # Outside a cluster, a trainer that evaluates is the one whose data chooses best/.
+            is_visitor = not self.run_config.role and any(
+                record["set"] == "eval" for record in of_trainer.evaluations()
             )
+            return evaluator.evaluate(checkpoint, recorder, is_final=is_last, is_visitor=is_visitor)
+
+        with self._recording("evaluator") as recorder:
+            scores = self._watch(evaluate, spec.start_delay_secs, spec.throttle_secs)
             if self._status.is_finished():
                 evaluator.finish()
+                evaluator.score_test_data(recorder)
         return scores
 
     @_schedule
@@ -235,19 +244,25 @@ class T2TExperiment:
         return self._trainer.run(self.estimator, self.train_spec, evaluates, is_test)
 
     def _score_training_data(self, checkpoint: Checkpoint, recorder: Recorder) -> Scores:
-        return self._evaluator.evaluate(checkpoint, recorder, [TRAINING_DATA])
+        return self._evaluator.evaluate(checkpoint, recorder, [TRAINING_DATA], is_visitor=True)
 
     def _evaluates_here(self) -> bool:
         return self.run_config.is_chief or self.run_config.task_type == "evaluator"
 
     def _once(self, task: str, job: CheckpointJob) -> Scores:
-        """Runs `job` on the checkpoint that --checkpoint_path names, or on the newest."""
+        """Runs `job` on the checkpoint that --checkpoint_path names.
+
+        By default, decoding takes the best checkpoint and evaluation the newest.
+        """
         if not (self.run_config.is_chief if task == "decoder" else self._evaluates_here()):
             return {}
         run = RunDir(self.run_config.model_dir)
-        checkpoint = find_checkpoint(run.path, self._settings.decode.checkpoint_path)
-        # A continuous schedule may be writing under the usual name.
-        with self._recording(f"{task}_once" if run.is_running(task) else task) as recorder:
+        choose = checkpoint_to_predict_with if task == "decoder" else held_checkpoint
+        with (
+            choose(run, self._settings.decode.checkpoint_path) as checkpoint,
+            # A continuous schedule may be writing under the usual name.
+            self._recording(f"{task}_once" if run.is_running(task) else task) as recorder,
+        ):
             return job(checkpoint, recorder)
 
     def _continuously(self, task: str, job: CheckpointJob) -> Scores:

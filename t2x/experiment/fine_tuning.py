@@ -43,6 +43,13 @@ def published_files(hparams: HParams, model_name: str, is_resuming: bool) -> Pat
     return hub.model_folder(name)
 
 
+def steps_in_an_epoch(problem: Problem, hparams: HParams, micro_batches: int) -> float | None:
+    """Returns about how many steps one pass takes, or None if the batches cannot be counted."""
+    if not isinstance(problem, RecordProblem):
+        return None
+    return problem.count_batches(hparams) / micro_batches
+
+
 def completed_hparams(
     hparams: HParams, problem: Problem, train: TrainOptions, micro_batches: int
 ) -> HParams:
@@ -70,13 +77,13 @@ def completed_hparams(
     if hparams.get("lora_rank") and not hparams.frozen_variables:
         hparams.frozen_variables = _FROZEN_UNDER_LORA
     if not hparams.learning_rate_decay_steps:
-        if not isinstance(problem, RecordProblem):
+        if (epoch := steps_in_an_epoch(problem, hparams, micro_batches)) is None:
             raise UsageError(
                 f"t2x cannot count the batches of {problem.name}. Give the hparam"
                 " learning_rate_decay_steps."
             )
         epochs = train.train_epochs or hparams.fine_tuning_epochs
-        steps = round(epochs * problem.count_batches(hparams) / micro_batches)
+        steps = round(epochs * epoch)
         hparams.learning_rate_decay_steps = max(steps, 1)
         log.info(
             f"The learning rate decays over {epochs:g} epochs, which is about {steps:,} steps."

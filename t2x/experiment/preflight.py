@@ -69,8 +69,7 @@ def _check_prediction(
 def _check_metric_exists(
     model_fn: BaseModelFn, evaluator: Evaluator, checkpoint: Checkpoint
 ) -> None:
-    goal = evaluator.best.goal
-    (eval_set,) = (each for each in evaluator.sets if each.name == goal.set_name)
+    goal, eval_set = evaluator.best.goal, evaluator.goal_set
     names = {"loss", *evaluator.scorer(eval_set).inference.spec.eval_metric_ops}
     if goal.metric not in names and evaluator.scores_by_decoding:
         decoder, whole = evaluator.prediction.decoder, evaluator.input_fn(eval_set)

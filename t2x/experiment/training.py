@@ -3,22 +3,22 @@
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from t2x import estimator
 from t2x.cluster.server import send_job_status
 from t2x.cluster.supervision import Supervisor
-from t2x.config.options import EvalOptions, TrainOptions
+from t2x.config.options import TrainOptions
 from t2x.errors import Interrupted, PeerLost, UsageError
 from t2x.estimator.types import Estimator, Hook, Scores, TrainSpec
 from t2x.experiment.inline_evaluation import InlineEvaluation
 from t2x.experiment.inputs import TrainInput
 from t2x.experiment.run_config import RunConfig
-from t2x.experiment.run_history import has_trained
+from t2x.experiment.run_history import RunHistory, has_trained
 from t2x.experiment.training_hooks import TrainingHooks
-from t2x.hooks.evaluating import EarlyStopping
 from t2x.hooks.progress import Length, Progress
 from t2x.hooks.signals import saving_on_signals
+from t2x.modeling.model_fn import BaseModelFn
 from t2x.run_dir.callbacks import MetricsCallback
 from t2x.run_dir.checkpoints import Checkpoint, Checkpoints
 from t2x.run_dir.directory import RunDir
@@ -47,20 +47,21 @@ class Trainer:
     def __init__(
         self,
         config: RunConfig,
-        options: EvalOptions,
+        model_fn: BaseModelFn,
         hooks: TrainingHooks,
         progress: Progress,
         recorder: Recorder,
         evaluation: InlineEvaluation,
         supervisor: Supervisor,
         job_status: JobStatus,
-        check_data: Callable[[], None],
+        history: RunHistory,
+        recipe: Mapping[str, str],
     ) -> None:
         self._config, self._role, self._run = config, config.role, RunDir(config.model_dir)
         self._hooks, self._progress, self._recorder = hooks, progress, recorder
         self._evaluation, self._supervisor, self._job_status = evaluation, supervisor, job_status
-        self._early_stopping = EarlyStopping(self._run.path, options)
-        self._check_data, self._max_examples = check_data, progress.length.examples
+        self._model_fn, self._history, self._recipe = model_fn, history, recipe
+        self._max_examples = progress.length.examples
 
     def run(
         self, tf_estimator: Estimator, spec: TrainSpec, evaluates: bool, is_test: bool
@@ -86,7 +87,8 @@ class Trainer:
         length = Length(1, 0) if is_test else Length(spec.max_steps or 0, self._max_examples)
         progress.restart(length)
         self._evaluation.start(evaluates, is_test)
-        self._check_data()
+        self._history.check_problem(self._model_fn.problem)
+        self._evaluation.evaluator.check_test_data_is_unused()
         lock = self._run.locked(task_name(self._config), follows_others=self._role is not None)
         with saving_on_signals(progress), lock, self._recorder.recording():
             if self._config.is_chief:
@@ -118,10 +120,14 @@ class Trainer:
         """Trains, and keeps status.json current for the other tasks."""
         run, progress = self._run, self._progress
         earlier_status = run.status()
+        limits = {**self._job_status.limits, "steps": progress.length.steps}
+        has_ended = earlier_status.get("state") == "finished" and earlier_status["limits"] == limits
+        is_awaited = bool(self._role) and not self._job_status.is_finished()
         try:
             with storage_errors.explained(_FULL_DISK_ADVICE):
-                was_complete = self._resume()
+                was_complete = self._resume(has_ended)
                 if not was_complete:
+                    self._check_can_train(has_ended)
                     run.set_status("training")
                     self._supervisor.run(train, progress) if self._role else train()
                 if not progress.signal:
@@ -130,13 +136,12 @@ class Trainer:
                 if progress.signal:
                     run.set_status("interrupted", step=progress.step)
                     return
-                limits = {**self._job_status.limits, "steps": progress.length.steps}
                 run.set_status("finished", step=progress.step, limits=limits, reason=progress.stop)
         except Exception as error:
             reason = _cause_of(error)
             with contextlib.suppress(OSError):
                 # A refused command leaves a run as it found it, unless other tasks wait for it.
-                if isinstance(error, UsageError) and not progress.in_session and not self._role:
+                if isinstance(error, UsageError) and not progress.in_session and not is_awaited:
                     run.restore_status(earlier_status)
                 else:
                     run.set_status("failed", reason=reason, lost_peer=isinstance(error, PeerLost))
@@ -145,11 +150,17 @@ class Trainer:
         self._log_ending(was_complete)
         self._stop_servers("", _LATE_SERVER_SECONDS if was_complete else 0)
 
-    def _resume(self) -> bool:
+    def _resume(self, has_ended: bool) -> bool:
         """Finds the checkpoint to resume from and runs any evaluation that it missed.
+
+        Args:
+            has_ended: Whether the last job finished, and had the same limits as this one.
 
         Returns:
             True if training is already complete.
+
+        Raises:
+            UsageError: If it is complete, but was not the training that this job asks for.
         """
         progress, checkpoints = self._progress, Checkpoints(self._run.path)
         self._run.clear_partial_files()
@@ -162,9 +173,27 @@ class Trainer:
             return False
         progress.step = newest.step
         is_complete = progress.length.reached(newest.step, newest.notes().get("examples", 0))
-        self._evaluation.catch_up(newest, is_final=is_complete)
-        progress.stop = "" if is_complete else self._early_stopping.reason()
+        stopping = self._evaluation.stopping
+        check = functools.partial(
+            self._history.check_is_unchanged, self._model_fn, self._recipe, newest
+        )
+        if is_complete or has_ended:
+            stopped_early = not is_complete and stopping.reason()
+            check("--eval_early_stopping_steps" if stopped_early else "--train_steps")
+        self._evaluation.catch_up(newest, is_complete, has_ended)
+        progress.stop = "" if is_complete else stopping.reason()
+        if progress.stop:
+            check("--eval_early_stopping_steps")
         return is_complete or bool(progress.stop)
+
+    def _check_can_train(self, has_ended: bool) -> None:
+        if has_ended and self._role and self._run.status().get("reason"):
+            raise UsageError(
+                "This job stopped early, so its other tasks take it to be over. Raise"
+                " --eval_early_stopping_steps to train it further, or give a new --output_dir."
+            )
+        self._model_fn.check_length(self._progress.length.steps)
+        self._history.warn_of_changed_data(self._model_fn.problem)
 
     def _log_ending(self, was_complete: bool) -> None:
         step, reason = self._progress.step, self._progress.stop

@@ -1,5 +1,6 @@
 """Which hooks a trainer runs, and in what order."""
 
+import math
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from t2x.config.options import EvalOptions, TrainOptions
 from t2x.errors import UsageError
 from t2x.estimator.internals import debugger_hook
 from t2x.estimator.types import Hook
+from t2x.experiment.fine_tuning import steps_in_an_epoch
 from t2x.experiment.inline_evaluation import InlineEvaluation
 from t2x.experiment.inputs import training_shard
 from t2x.experiment.run_config import RunConfig
@@ -105,6 +107,7 @@ def training_hooks(
     evaluation: InlineEvaluation,
     peers_ready: threading.Event,
     summary: Mapping[str, str],
+    recipe: Mapping[str, str],
     on_session: Callable[[], None],
 ) -> TrainingHooks:
     """Builds a trainer's hooks.
@@ -119,14 +122,16 @@ def training_hooks(
         evaluation: Evaluates the checkpoints that the chief saves.
         peers_ready: Is set when the tasks that this one needs are running.
         summary: The lines to print before the first step.
+        recipe: What each checkpoint records of the code and settings behind it.
         on_session: The chief calls it once the model has been initialized or restored.
     """
     run, role, shard = RunDir(config.model_dir), config.role, training_shard(config)
     checkpoints, step = Checkpoints(run.path), model_fn.train_step
     all_reduce = AllReduce(role) if role and config.is_sync else None
     hparams = model_fn.hparams
-    expected_steps = hparams.learning_rate_decay_steps if "fine_tuning_epochs" in hparams else 0
-    eval_frequency = _eval_frequency(eval_options, progress.length.steps or expected_steps)
+    eval_frequency = eval_options.local_eval_frequency
+    if eval_frequency is None:
+        eval_frequency = _default_eval_frequency(model_fn, progress)
 
     hooks: list[Hook] = [OverviewHook(summary, train.verbose)]
     if role:
@@ -149,25 +154,35 @@ def training_hooks(
         hooks.append(LiveScoreHook(model_fn, config, shard, recorder, eval_frequency, batches))
 
     if config.is_chief:
-        saver = SaveHook(checkpoints, model_fn.hparams, train, config)
+        saver = SaveHook(checkpoints, hparams, recipe, train, config)
         hooks += [
-            EvaluateHook(saver, evaluation.evaluate, run.path, eval_options, eval_frequency),
+            EvaluateHook(
+                saver, evaluation.evaluate, evaluation.stopping, eval_options, eval_frequency
+            ),
             saver,
             PreflightHook(evaluation.preflight),
         ]
         if role and eval_options.eval_early_stopping_steps:
-            hooks.append(EarlyStopHook(run.path, eval_options))
+            hooks.append(EarlyStopHook(evaluation.stopping))
 
     from_options = [debugger_hook(), *train.hooks] if train.tfdbg else list(train.hooks)
     stop = cluster.SynchronizedStopHook(progress, all_reduce) if all_reduce else StopHook(progress)
     return TrainingHooks(hooks, from_options, stop, config.model_dir)
 
 
-def _eval_frequency(options: EvalOptions, train_steps: int) -> int:
-    """Returns the steps between evaluations: by default a fifth of the run, from 100 to 1,000."""
-    if options.local_eval_frequency is not None:
-        return options.local_eval_frequency
-    return min(max(train_steps // 5, 100), 1000) if train_steps else 1000
+def _default_eval_frequency(model_fn: BaseModelFn, progress: Progress) -> int:
+    """Returns the steps between evaluations: a fifth of the run, or an eighth of a fine-tuning."""
+    hparams, length = model_fn.hparams, progress.length
+    is_fine_tuning, steps = "fine_tuning_epochs" in hparams, length.steps
+    if length.examples and progress.epoch_size:
+        micro_batches = model_fn.train_step.parallelism.batch_multiple
+        epoch = steps_in_an_epoch(model_fn.problem, hparams, micro_batches)
+        epoch = epoch or progress.epoch_size / hparams.batch_size / micro_batches
+        by_epochs = math.ceil(length.examples / progress.epoch_size * epoch)
+        steps = min(steps or by_epochs, by_epochs)
+    if is_fine_tuning:  # It can overfit within a few dozen steps.
+        return min(max((steps or hparams.learning_rate_decay_steps) // 8, 3), 1000)
+    return min(max(steps // 5, 100), 1000) if steps else 1000
 
 
 def _asynchronous_hook(run: RunDir, config: RunConfig) -> Hook:

@@ -7,16 +7,21 @@ from t2x.config.options import EvalOptions
 from t2x.estimator.types import Session
 from t2x.hooks.saving import SaveHook
 from t2x.hooks.trigger import PeriodicHook
-from t2x.run_dir.best import Goal
+from t2x.run_dir.best import Best, Goal
 from t2x.run_dir.checkpoints import Checkpoint
 from t2x.run_dir.metrics import RunMetrics
 
 
 class EarlyStopping:
-    """Decides from the metrics files of all tasks whether training should stop."""
+    """Decides from the metrics files of all tasks whether training should stop.
+
+    Attributes:
+        waits_past: No decision is made until a later step than this has been evaluated.
+    """
 
     def __init__(self, run: Path, options: EvalOptions) -> None:
-        self._metrics, self._options = RunMetrics(run), options
+        self._run, self._metrics, self._options = run, RunMetrics(run), options
+        self.waits_past = -1
 
     def reason(self) -> str:
         """Returns the reason to stop training, or an empty string if it should continue."""
@@ -24,7 +29,10 @@ class EarlyStopping:
         if not patience:
             return ""
         goal, delta = Goal.of(self._options), self._options.eval_early_stopping_metric_delta
-        stalled_steps = goal.steps_without_improvement(self._metrics.evaluations(), delta)
+        records = goal.comparable(self._metrics.evaluations(), Best.read(self._run))
+        if not records or records[-1]["step"] <= self.waits_past:
+            return ""
+        stalled_steps = goal.steps_without_improvement(records, delta)
         if stalled_steps < patience:
             return ""
         return f"{goal.set_name} {goal.metric} has not improved for {stalled_steps} steps"
@@ -37,12 +45,12 @@ class EvaluateHook(PeriodicHook):
         self,
         saver: SaveHook,
         evaluate: Callable[[Checkpoint], None],
-        run: Path,
+        stopping: EarlyStopping,
         options: EvalOptions,
         steps: int,
     ) -> None:
         super().__init__(steps, options.eval_secs, options.eval_time_share)
-        self._saver, self._evaluate, self._stopping = saver, evaluate, EarlyStopping(run, options)
+        self._saver, self._evaluate, self._stopping = saver, evaluate, stopping
 
     def fire(self, step: int, session: Session) -> None:
         # `evaluate` is saved with the checkpoint, so a resumed run redoes an interrupted evaluation.
@@ -59,9 +67,9 @@ class EvaluateHook(PeriodicHook):
 class EarlyStopHook(PeriodicHook):
     """Applies early stopping to the metrics that a separate evaluator task writes."""
 
-    def __init__(self, run: Path, options: EvalOptions) -> None:
+    def __init__(self, stopping: EarlyStopping) -> None:
         super().__init__(every_secs=0.5, max_time_share=0.02)
-        self._stopping = EarlyStopping(run, options)
+        self._stopping = stopping
 
     def fire(self, step: int, session: Session) -> None:
         self._progress.stop = self._progress.stop or self._stopping.reason()

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,7 @@ class SaveHook(PeriodicHook, estimator.CheckpointSaverHook):
     Args:
         checkpoints: The run directory's checkpoints.
         hparams: The run's hparams, which are recorded with each checkpoint.
+        recipe: Hashes of the code and settings behind the weights, which are recorded too.
         options: When to save, and how many checkpoints to keep.
         config: The RunConfig, for `keep_checkpoint_every_n_hours` and `checkpoint_save_graph_def`.
 
@@ -48,12 +49,13 @@ class SaveHook(PeriodicHook, estimator.CheckpointSaverHook):
         self,
         checkpoints: Checkpoints,
         hparams: HParams,
+        recipe: Mapping[str, str],
         options: TrainOptions,
         config: RunConfig,
     ) -> None:
         PeriodicHook.__init__(self, options.save_checkpoints_steps, options.save_checkpoints_secs)
         self._checkpoints, self._hparams, self._options = checkpoints, hparams, options
-        self._config = config
+        self._config, self._recipe = config, dict(recipe)
         self.saver_hooks: Sequence[tf.compat.v1.train.CheckpointSaverHook] = ()
         # Estimator.train adds its `saving_listeners` to this attribute.
         self._listeners: list[tf.compat.v1.train.CheckpointSaverListener] = []
@@ -137,6 +139,7 @@ class SaveHook(PeriodicHook, estimator.CheckpointSaverHook):
             if self._carried:
                 np.savez(staged.file("npz"), **session.run(self._carried))
             metadata = {"hparams": self._hparams.values(), "weights": self._weights}
+            metadata["recipe"] = self._recipe
             if self._batch_spec:
                 metadata["batch_spec"] = self._batch_spec
             storage.write_json(staged.file("json"), {**self._progress.notes(), **notes, **metadata})

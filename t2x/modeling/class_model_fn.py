@@ -66,16 +66,21 @@ class ClassModelFn(BaseModelFn):
                 f"The hparam precision is {hparams.precision!r}, so t2x takes it for the model's own"
                 f" and trains in float32. t2x's values are {', '.join(PRECISIONS)}."
             )
-        if (zero := step_of_zero_rate(hparams)) < self.train_steps:
-            log.warning(
-                f"The learning rate is 0 from step {zero} on. Raise learning_rate_decay_steps."
-            )
         if hparams.learning_rate != DEFAULTS["learning_rate"] and not uses_learning_rate(hparams):
             log.warning(
                 "The hparam learning_rate has no effect, because the schedule is"
                 f" {hparams.learning_rate_schedule} and learning_rate_constant is"
                 f" {hparams.learning_rate_constant}. To train at that rate throughout, add"
                 " --hparams=learning_rate_schedule=constant,learning_rate_constant=None."
+            )
+
+    def check_length(self, steps: int) -> None:
+        if (zero := step_of_zero_rate(self.hparams)) < steps:
+            longer = steps - self.hparams.learning_rate_decay_start
+            raise UsageError(
+                f"The learning rate is 0 from step {zero} on, so the steps up to {steps} would learn"
+                f" nothing. Add --hparams=learning_rate_decay_steps={longer}, or give"
+                f" --train_steps={zero}."
             )
 
     def build_train(self, batch: Batch, config: RunConfig) -> EstimatorSpec:

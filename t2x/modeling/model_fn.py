@@ -51,7 +51,6 @@ class BaseModelFn(abc.ABC):
         decode_hparams: The settings of prediction.
         train_step: Builds the training step.
         checkpoint_notes: The notes of the run's newest checkpoint, if the run is opened without data.
-        train_steps: The length of training in steps, or 0 if it has none.
     """
 
     model: Callable[..., Any]
@@ -61,7 +60,6 @@ class BaseModelFn(abc.ABC):
     decode_hparams: Values
     train_step: TrainStep = field(default_factory=TrainStep)
     checkpoint_notes: dict[str, Any] = field(default_factory=dict)
-    train_steps: int = 0
 
     def __call__(
         self, features: Features, labels: Labels, mode: str, config: RunConfig
@@ -108,6 +106,9 @@ class BaseModelFn(abc.ABC):
                     f"t2x applies the hparam {name} only to a t2x.Model. It has no effect unless"
                     " this model reads it."
                 )
+
+    def check_length(self, steps: int) -> None:  # noqa: B027
+        """Refuses to train up to `steps` if the last of them could not change the weights."""
 
     @contextlib.contextmanager
     def building(self, trains: bool, keep_collections: bool = True) -> Iterator[None]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from t2x.errors import require
-from t2x.report.summary import Summary, table
+from t2x.report.summary import Summary, notes, table
 from t2x.system import storage
 
 _COLUMNS = ("picture", "inputs", "targets", "outputs")
@@ -65,6 +65,8 @@ def _run_tables(runs: Sequence[Summary], colours: Sequence[str]) -> Iterator[str
         for row, colour in zip(rows, colours, strict=True):
             row[0] = f'<span style="color: {colour}">■</span>&nbsp;{row[0]}'
         yield _table(header, rows)
+    for note in notes([column[0] for column in columns]):
+        yield f"<p>{escape(note)}</p>"
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -84,25 +86,34 @@ def _curves(runs: Sequence[Summary], colours: Sequence[str]) -> Iterator[str]:
     wanted = [("train", "loss")]
     for run in runs:
         sets = dict.fromkeys(record["set"] for record in run.records)
-        main_sets = ("eval", run.goal and run.goal.set_name)
+        main_sets = ("eval", run.best and run.best.goal.set_name)
         for name in sets:
             # A qualitative set has too few examples for a useful curve.
             is_qualitative = name not in main_sets and (run.path / "qualitative" / name).exists()
             if name != "train" and not is_qualitative:
                 wanted += [(name, metric) for metric in run.metrics(name)[:_MAX_CURVES]]
     for set_name, metric in dict.fromkeys(wanted):
-        figure = require("matplotlib.figure", "report").Figure((4.2, 2.8), layout="constrained")
-        axes, svg, title = figure.subplots(), io.BytesIO(), f"{set_name} {metric}"
-        for run, colour in zip(runs, colours, strict=True):
-            if points := run.curve(set_name, metric):
-                marker = "." if len(points) < 30 else ""
-                axes.plot(*zip(*points, strict=True), color=colour, marker=marker)
-        axes.set_xlabel("step")
-        axes.grid(alpha=0.3)
-        axes.spines[["top", "right"]].set_visible(False)
-        figure.savefig(svg, format="svg")
-        picture = _image(svg.getvalue(), "svg+xml", title)
-        yield f"<figure><figcaption>{escape(title)}</figcaption>{picture}</figure>"
+        curves = [run.curves(set_name, metric) for run in runs]
+        distinct = list(dict.fromkeys(data for each in curves for data in each))
+        for count, data in enumerate(distinct, 1):  # Scores on different data never share axes.
+            which = f" on data set {count} of {len(distinct)}" if distinct[1:] else ""
+            lines = [each.get(data, []) for each in curves]
+            yield _figure(f"{set_name} {metric}{which}", lines, colours)
+
+
+def _figure(title: str, lines: Sequence[list[tuple[int, float]]], colours: Sequence[str]) -> str:
+    figure = require("matplotlib.figure", "report").Figure((4.2, 2.8), layout="constrained")
+    axes, svg = figure.subplots(), io.BytesIO()
+    for points, colour in zip(lines, colours, strict=True):
+        if points:
+            marker = "." if len(points) < 30 else ""
+            axes.plot(*zip(*points, strict=True), color=colour, marker=marker)
+    axes.set_xlabel("step")
+    axes.grid(alpha=0.3)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(svg, format="svg")
+    picture = _image(svg.getvalue(), "svg+xml", title)
+    return f"<figure><figcaption>{escape(title)}</figcaption>{picture}</figure>"
 
 
 def _samples(run: Summary) -> Iterator[str]:

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,15 @@ from typing import Any
 from t2x.config.options import absolute
 from t2x.errors import UsageError
 from t2x.remote.mirror import local_copy
-from t2x.run_dir.best import Goal, lower_is_better
+from t2x.run_dir.best import Best
 from t2x.run_dir.directory import RunDir
-from t2x.run_dir.metrics import RESERVED, Record, read_metrics
-from t2x.system import storage
+from t2x.run_dir.metrics import RESERVED, Record, data_of, read_metrics
 from t2x.system.console import log, number
 from t2x.system.urls import with_urls
 
 _MAX_METRICS = 7
+_MAIN_SETS = ("eval", "test")
+_DATA_TITLE = " data"
 # These hparams are only the defaults of flags, so the run may have used other values.
 _FLAG_DEFAULT_HPARAMS = ("problem", "train_steps")
 _NOT_METRICS = (*RESERVED, "task")
@@ -35,7 +36,8 @@ class Summary:
         status: The run's state, such as "training" or "stopped early".
         settings: The model, problem, seed and hparams.
         records: The metrics records of all its tasks.
-        goal: The metric that chose the checkpoint in best/, if there is one.
+        best: The checkpoint in best/, if there is one.
+        files: Its problem and data files, which stand for the data of scores that have no hash.
     """
 
     name: str
@@ -43,46 +45,47 @@ class Summary:
     status: str
     settings: dict[str, Any]
     records: list[Record]
-    goal: Goal | None
+    best: Best | None
+    files: str = ""
 
     def metrics(self, set_name: str) -> list[str]:
         """Returns the names of the numeric metrics that were recorded for a set."""
-        names = [
-            name
-            for record in self.records
-            if record["set"] == set_name
-            for name, value in record.items()
-            if isinstance(value, int | float) and name not in _NOT_METRICS
-        ]
-        return list(dict.fromkeys(names))
+        records = (record for record in self.records if record["set"] == set_name)
+        return list(dict.fromkeys(name for record in records for name in _numbers_in(record)))
 
-    def curve(self, set_name: str, metric: str) -> list[tuple[int, float]]:
-        """Returns a metric's `(step, value)` pairs, leaving out workers other than the chief."""
-        return [
-            (record["step"], record[metric])
-            for record in self.records
-            if record["set"] == set_name
-            and not record["task"].startswith("worker")
-            and isinstance(record.get(metric), int | float)
-        ]
+    def curves(self, set_name: str, metric: str) -> dict[str, list[tuple[int, float]]]:
+        """Returns a metric's `(step, value)` pairs by their data. Only the chief's training counts."""
+        curves: dict[str, list[tuple[int, float]]] = {}
+        for record in self.records:
+            is_wanted = record["set"] == set_name and not record["task"].startswith("worker")
+            if is_wanted and isinstance(record.get(metric), int | float):
+                data = "" if set_name == "train" else self.data(set_name, record)
+                curves.setdefault(data, []).append((record["step"], record[metric]))
+        return curves
 
-    def best(self, set_name: str, metric: str) -> float | None:
-        """Returns a metric's best value, or its last if it is unknown which direction is better."""
-        values = [value for _, value in self.curve(set_name, metric)]
-        if not values:
-            return None
-        minimize = lower_is_better(metric)
-        if self.goal and self.goal.metric == metric:
-            minimize = self.goal.minimize
-        if minimize is None:
-            return values[-1]
-        return min(values) if minimize else max(values)
+    def checkpoint(self) -> tuple[str, dict[str, Mapping[str, Any]]]:
+        """Describes the one checkpoint that the run is compared by, and returns its scores by set.
+
+        That is the checkpoint in best/, or without one the last that was evaluated.
+        """
+        if best := self.best:
+            step, text = best.step, f"best {_title(best.goal.set_name, best.goal.metric)}"
+        elif steps := [record["step"] for record in self.records if record["set"] in _MAIN_SETS]:
+            step, text = max(steps), "last evaluated"
+        else:
+            return "", {}
+        recorded = {record["set"]: record for record in self.records if record["step"] == step}
+        return f"{step} ({text})", {**recorded, **(best.sets if best else {})}
+
+    def data(self, set_name: str, scores: Mapping[str, Any]) -> str:
+        """Identifies the examples behind some scores. Without a hash, the run's files must do."""
+        return data_of(scores) or f"{set_name} of {self.files}"
 
     def speed(self) -> str:
         """Returns the median training speed as text, in tokens per second if that was recorded."""
         for unit in ("tokens", "steps"):
             for metric in (f"cluster_{unit}_per_sec", f"{unit}_per_sec"):
-                if rates := [value for _, value in self.curve("train", metric)]:
+                if rates := [value for _, value in self.curves("train", metric).get("", ())]:
                     # The first three records are single steps that include the start-up.
                     return f"{number(statistics.median(rates[3:] or rates))} {unit}/s"
         return ""
@@ -132,25 +135,53 @@ def _natural_sort_key(path: Path) -> str:
 
 
 def table(runs: Sequence[Summary]) -> list[list[str]]:
-    """Returns a header and a row for each run: status, best metrics, speed, differing settings."""
+    """Returns a header and a row for each run: one checkpoint's scores, and what differs."""
     names = dict.fromkeys(name for run in runs for name in run.settings)
     values = {
         name: {repr(run.settings[name]) for run in runs if name in run.settings} for name in names
     }
     differing = [name for name in names if len(values[name]) > 1]
-    goals = [(run.goal.set_name, run.goal.metric) for run in runs if run.goal]
-    others = [("eval", metric) for run in runs for metric in run.metrics("eval")[:_MAX_METRICS]]
-    metrics = list(dict.fromkeys([*goals, *others]))
-    titles = [
-        f"best {metric if name == 'eval' else f'{name}/{metric}'}" for name, metric in metrics
-    ]
-    rows = [["run", "status", "step", *titles, "speed", *differing]]
-    for run in runs:
-        step = max((record["step"] for record in run.records), default="")
-        bests = ["" if (best := run.best(*column)) is None else number(best) for column in metrics]
+    checkpoints = [run.checkpoint() for run in runs]
+    columns: dict[str, list[str]] = {}
+    goals = [run.best.goal for run in runs if run.best]
+    for set_name in dict.fromkeys([*(goal.set_name for goal in goals), *_MAIN_SETS]):
+        scores = [sets.get(set_name, {}) for _, sets in checkpoints]
+        data = [each and run.data(set_name, each) for run, each in zip(runs, scores, strict=True)]
+        if len(distinct := list(dict.fromkeys(filter(None, data)))) > 1:
+            columns[f"{set_name}{_DATA_TITLE}"] = [
+                f"#{distinct.index(each) + 1}" if each else "" for each in data
+            ]
+        metrics = [goal.metric for goal in goals if goal.set_name == set_name]
+        if set_name in _MAIN_SETS:
+            metrics += [name for each in scores for name in _numbers_in(each)[:_MAX_METRICS]]
+        for metric in metrics:
+            columns[_title(set_name, metric)] = [
+                number(each[metric]) if metric in _numbers_in(each) else "" for each in scores
+            ]
+    rows = [["run", "status", "step", "checkpoint", *columns, "speed", *differing]]
+    for row, (run, (checkpoint, _)) in enumerate(zip(runs, checkpoints, strict=True)):
+        step = str(max((record["step"] for record in run.records), default=""))
+        cells = [column[row] for column in columns.values()]
         settings = [str(run.settings.get(name, "")) for name in differing]
-        rows.append([run.name, run.status, str(step), *bests, run.speed(), *settings])
+        rows.append([run.name, run.status, step, checkpoint, *cells, run.speed(), *settings])
     return rows
+
+
+def notes(header: Sequence[str]) -> list[str]:
+    """Returns a sentence for each set of the table that differs from run to run."""
+    return [
+        f"The runs were scored on different {title}. Compare only rows with the same number there."
+        for title in header
+        if title.endswith(_DATA_TITLE)
+    ]
+
+
+def _title(set_name: str, metric: str) -> str:
+    return metric if set_name == "eval" else f"{set_name}/{metric}"
+
+
+def _numbers_in(scores: Mapping[str, Any]) -> list[str]:
+    return [k for k, v in scores.items() if isinstance(v, int | float) and k not in _NOT_METRICS]
 
 
 def _read(run: RunDir, name: str) -> Summary:
@@ -166,6 +197,7 @@ def _read(run: RunDir, name: str) -> Summary:
         for key, value in run.hparams().values().items()
         if key not in _FLAG_DEFAULT_HPARAMS
     }
-    best = storage.read_state(run.best / "best.json")
-    goal = Goal(best["set"], best["metric"], best["minimize"]) if "metric" in best else None
-    return Summary(name, run.path, state, {**names, **hparams}, read_metrics(run.path), goal)
+    data, best = record["data"], Best.read(run.path)
+    sources = sorted(record.get("sources", {}).values()) or data["train_data"]
+    files = repr([record["problem"], data["eval_data"] or sources, data["test_data"]])
+    return Summary(name, run.path, state, {**names, **hparams}, read_metrics(run.path), best, files)

@@ -12,7 +12,7 @@ from typing import Any
 
 from t2x.config.options import EvalOptions
 from t2x.errors import UsageError, unknown
-from t2x.run_dir.metrics import Record, RunMetrics
+from t2x.run_dir.metrics import SCORED_ON, Record
 from t2x.system import storage
 
 _LOWER = (
@@ -96,6 +96,25 @@ class Goal:
             return False
         return other is None or (other - score if self.minimize else score - other) > margin
 
+    def comparable(self, records: Iterable[Record], best: "Best | None") -> list[Record]:
+        """Returns the goal's evaluations on the data that chose `best`, one for each step.
+
+        Without `best`, the data is that of the latest evaluation. A record without an identity
+        counts unless the best checkpoint's score has since failed to repeat.
+        """
+        scored = [record for record in records if record["set"] == self.set_name]
+        if best and self.set_name in best.sets:
+            scored_on, since = best.scored_on(self), best.since
+        else:
+            latest: Record = max(scored, key=lambda record: record["time"], default={})
+            scored_on, since = latest.get(SCORED_ON), 0
+        by_step = {
+            record["step"]: record
+            for record in scored
+            if record["step"] >= since and record.get(SCORED_ON) in (None, scored_on)
+        }
+        return list(by_step.values())
+
     def best(self, records: Iterable[Record], margin: float = 0.0) -> Record | None:
         """Returns the last record that improved on the best before it by more than `margin`."""
         best: Record = {}
@@ -112,20 +131,43 @@ class Goal:
         return steps[-1] - (best["step"] if best else steps[0]) if steps else 0
 
 
-def best_score(run: Path, step: int, goal: Goal) -> float | None:
-    """Returns the goal's metric for the checkpoint in best/, which was saved at `step`.
+@dataclass(frozen=True)
+class Best:
+    """The contents of best/best.json.
 
-    It reads best.json, or the metrics files if best.json has been lost.
+    Attributes:
+        step: The step of the checkpoint in best/.
+        goal: What chose it.
+        sets: Its metrics on each evaluation set.
+        since: The step from which the run's evaluations can be compared with these.
     """
-    saved = storage.read_state(run / "best" / "best.json")
-    if "sets" in saved:
-        return saved["sets"].get(goal.set_name, {}).get(goal.metric)
-    best = goal.best(record for record in RunMetrics(run).evaluations() if record["step"] == step)
-    return best[goal.metric] if best else None
 
+    step: int
+    goal: Goal
+    sets: Mapping[str, Mapping[str, Any]]
+    since: int = 0
 
-def record_best(folder: Path, step: int, goal: Goal, sets: Mapping[str, Any]) -> None:
-    """Writes best.json. It holds every metric of every set, so that the goal can change later."""
-    chosen_by = {"set": goal.set_name, "metric": goal.metric, "minimize": goal.minimize}
-    saved = {"step": step, **chosen_by, "sets": sets}
-    storage.write_text(folder / "best.json", storage.to_json(saved) + "\n")
+    @classmethod
+    def read(cls, run: Path) -> "Best | None":
+        """Returns what a run's best.json says, or None if the file is missing or damaged."""
+        saved = storage.read_state(run / "best" / "best.json")
+        if not {"step", "set", "metric", "minimize", "sets"} <= saved.keys():
+            return None
+        goal = Goal(saved["set"], saved["metric"], saved["minimize"])
+        return cls(saved["step"], goal, saved["sets"], saved.get("since", 0))
+
+    def write(self, run: Path) -> None:
+        """Writes best.json."""
+        goal = self.goal
+        chosen_by = {"set": goal.set_name, "metric": goal.metric, "minimize": goal.minimize}
+        saved = {"step": self.step, **chosen_by, "since": self.since, "sets": self.sets}
+        storage.write_text(run / "best" / "best.json", storage.to_json(saved) + "\n")
+
+    def score(self, goal: Goal) -> float | None:
+        """Returns the checkpoint's value of a goal's metric, or None if it has no finite one."""
+        score = self.sets.get(goal.set_name, {}).get(goal.metric)
+        return score if isinstance(score, int | float) and math.isfinite(score) else None
+
+    def scored_on(self, goal: Goal) -> str | None:
+        """Returns the identity of its evaluation on a goal's set, if that is known."""
+        return self.sets.get(goal.set_name, {}).get(SCORED_ON)

@@ -1,10 +1,12 @@
 """Lists, validates, saves and rotates the checkpoints on disk."""
 
 import contextlib
+import os
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Protocol
 
 import numpy as np
@@ -171,6 +173,8 @@ class Checkpoints:
             damage = checkpoint.damage()
             if damage is None:
                 return checkpoint
+            if not checkpoint.file("index").exists():  # Training has replaced it meanwhile.
+                return self.newest_restorable()
             log.warning(
                 f"{checkpoint.prefix} is damaged ({damage}); falling back to the one before."
             )
@@ -234,8 +238,10 @@ class Checkpoints:
     @contextlib.contextmanager
     def pinned(self, checkpoint: Checkpoint) -> Iterator[Checkpoint | None]:
         """Yields a temporary copy that rotation cannot delete, or None if it is already gone."""
-        with self._temporary_folder(".pinned-") as temporary:
-            copy = Checkpoint(temporary / checkpoint.prefix.name)
+        is_writable = os.access(self.folder, os.W_OK)
+        folder = self._temporary_folder(".pinned-") if is_writable else TemporaryDirectory()
+        with folder as temporary:
+            copy = Checkpoint(Path(temporary, checkpoint.prefix.name))
             with contextlib.suppress(FileNotFoundError):
                 checkpoint.copy_to(copy)
             # Rotation deletes the index first, so the copy is complete if the index still exists.
@@ -283,14 +289,14 @@ def find_checkpoint(run: Path, which: str | int | None = None) -> Checkpoint:
 
     Args:
         run: The run directory.
-        which: A step, "best", or the path of a checkpoint or of a folder of them. The default is
-            the newest checkpoint that can be restored.
+        which: A step, "best", "latest", or the path of a checkpoint or of a folder of them. The
+            default is "latest", the newest checkpoint that can be restored.
 
     Raises:
         UsageError: If there is no such checkpoint.
         RunError: If it is damaged.
     """
-    which = "" if which is None else str(which)
+    which = "" if which in (None, "latest") else str(which)
     which = str(local_source(which)) if is_url(which) else which
     refuse_url(which, "--checkpoint_path")
     location = run / which if which in ("", "best") else Path(which).expanduser().absolute()

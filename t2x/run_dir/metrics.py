@@ -19,6 +19,9 @@ from t2x.system.console import log
 
 Record = dict[str, Any]
 RESERVED = ("step", "set", "time")
+# The key of an evaluation's identity, DATA-SETTINGS. The first hash stands for its examples, and the
+# second for the options that turn outputs into scores. Records from earlier releases have none.
+SCORED_ON = "scored_on"
 
 # The start of a line as t2x writes it. Most lines need not be parsed any further than this.
 _STEP_AND_SET = re.compile(rb'\{"step": ?(\d+), ?"set": ?"(\w+)"')
@@ -59,12 +62,17 @@ class MetricsFile:
                 file.truncate(sum(map(len, self._lines())))
             file.write(storage.to_json(record).encode() + b"\n")
 
-    def drop(self, unwanted: Callable[[int, str], bool]) -> None:
-        """Removes the records for whose step and set `unwanted` returns True."""
+    def drop(self, unwanted: Callable[[int, str], bool], scored_on: object = None) -> None:
+        """Removes the records for whose step and set `unwanted` returns True.
+
+        With `scored_on`, those that are known to be on other data stay.
+        """
 
         def is_unwanted(line: bytes) -> bool:
             key = self._key(line)
-            return key is not None and unwanted(*key)
+            if key is None or not unwanted(*key):
+                return False
+            return not scored_on or (self._parse(line) or {}).get(SCORED_ON) in (None, scored_on)
 
         if any(map(is_unwanted, self._lines())):
             with storage.replacing(self.path) as partial, partial.open("wb") as file:
@@ -115,6 +123,11 @@ class RunMetrics:
             for record in read(self._files.setdefault(path.stem, MetricsFile(self._run, path.stem)))
         ]
         return sorted(records, key=lambda record: (record["step"], record["time"]))
+
+
+def data_of(scores: Mapping[str, Any]) -> str | None:
+    """Returns the identity of the examples that an evaluation scored, or None if it has none."""
+    return scores[SCORED_ON].partition("-")[0] if scores.get(SCORED_ON) else None
 
 
 def read_metrics(run: Path) -> list[Record]:

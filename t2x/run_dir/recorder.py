@@ -8,7 +8,7 @@ from pathlib import Path
 from t2x.run_dir.callbacks import Callbacks, MetricsCallback
 from t2x.run_dir.directory import RunDir
 from t2x.run_dir.events import EventFile, Summary, drop_events_from
-from t2x.run_dir.metrics import MetricsFile
+from t2x.run_dir.metrics import SCORED_ON, MetricsFile
 
 
 class Recorder:
@@ -43,13 +43,13 @@ class Recorder:
         values: Mapping[str, object],
         tags: Mapping[str, str | None] | None = None,
     ) -> None:
-        """Writes one measurement. An evaluation replaces an earlier one of its set and step.
+        """Writes one measurement. An evaluation replaces one of the same set, step and data.
 
         A value that is a `Summary` message goes to TensorBoard only. `tags` gives some values
         another name in TensorBoard, or with None leaves them out of it.
         """
         if set_name != "train" and (step, set_name) in self._evaluated():
-            self.metrics.drop(lambda *key: key == (step, set_name))
+            self.metrics.drop(lambda *key: key == (step, set_name), values.get(SCORED_ON))
         plain = {name: value for name, value in values.items() if not isinstance(value, Summary)}
         self.events(set_name).scalars(
             step, {tag: v for k, v in plain.items() if (tag := (tags or {}).get(k, k))}

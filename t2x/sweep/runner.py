@@ -6,10 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from t2x.config.overrides import format_overrides
-from t2x.errors import Interrupted
-from t2x.run_dir.best import Goal
+from t2x.errors import Interrupted, UsageError
+from t2x.run_dir.best import Best, Goal
 from t2x.run_dir.directory import RunDir
-from t2x.run_dir.metrics import RunMetrics
+from t2x.run_dir.metrics import Record, RunMetrics, data_of
 from t2x.sweep.ledger import Ledger, Trial
 from t2x.sweep.search import Search, best_score
 from t2x.system.console import log, number
@@ -82,15 +82,15 @@ class Runner:
         status, run = process.poll(), RunDir(self._folder / trial.name)
         if status is not None:
             run.synchronize()
-        scored = [
-            record for record in self._metrics[slot].evaluations() if record["set"] == goal.set_name
-        ]
+        scored = goal.comparable(self._metrics[slot].evaluations(), Best.read(run.path))
         scores = [
             [record["step"], record[goal.metric]]
             for record in scored
             if record.get(goal.metric) is not None
         ]
-        has_new_scores, trial.scores = scores != trial.scores, scores
+        if (has_new_scores := scores != trial.scores) or status == 0:
+            self._check_same_data(trial, scored)
+        trial.scores = scores
         if status is None:
             if not (prune and has_new_scores and self._search.should_prune(trial)):
                 return
@@ -114,6 +114,20 @@ class Runner:
             log.info(
                 f"{trial.name} {trial.state}: {goal.metric} {number(best_score(trial, goal) or 0)}"
             )
+
+    def _check_same_data(self, trial: Trial, scored: list[Record]) -> None:
+        """Stops the sweep before a trial's scores are compared with scores on other examples."""
+        data = data_of(scored[-1]) if scored else None
+        for other in self._ledger.trials if data else ():
+            best = Best.read(self._folder / other.name) if other.scores else None
+            theirs = data_of(best.sets.get(self._goal.set_name, {})) if best else None
+            # A trial that was interrupted is checked once it has been evaluated again.
+            if other.state in ("finished", "pruned") and theirs not in (None, data):
+                raise UsageError(
+                    f"{trial.name} was evaluated on other data than {other.name}, so their scores"
+                    " cannot be compared. Restore the files and run this again, or give a new"
+                    " --output_dir to start a sweep."
+                )
 
     def _log_file(self, trial: Trial) -> Path:
         return self._folder / f"{trial.name}.log"
