@@ -50,26 +50,28 @@ def main(argv: Sequence[str]) -> None:
     from t2x.inference.outputs import check_destination, decode_file, decode_split, write_lines
     from t2x.inference.saved import model_fn_for
     from t2x.inference.sessions import LocalRunConfig
-    from t2x.run_dir.checkpoints import find_checkpoint
+    from t2x.run_dir.choice import checkpoint_to_predict_with
 
     process.keep_freed_memory()
     options = settings.decode
     check_destination(options.decode_to_file)
     config = LocalRunConfig(str(run.path), settings.devices)
-    checkpoint = find_checkpoint(run.path, options.checkpoint_path)
+    chosen = checkpoint_to_predict_with(run, options.checkpoint_path)
     model_fn = model_fn_for(run, settings, load_hparams(settings.run))
     if path := options_from_flags(DecoderFlags, flag_values).score_file:
         if options.decode_split or options.decode_from_file or options.decode_reference:
             raise UsageError("--score_file decodes nothing. Leave out the flags that name inputs.")
         if path == options.decode_to_file:
             raise UsageError(f"--decode_to_file would overwrite {path}. Name another.")
-        scores = log_probabilities(model_fn, config, checkpoint, Path(path))
-        records = ({"outputs": "" if score is None else f"{score:.6f}"} for score in scores)
-        return write_lines(records, model_fn.decode_hparams, options.decode_to_file)
+        with chosen as checkpoint:
+            scores = log_probabilities(model_fn, config, checkpoint, Path(path))
+            records = ({"outputs": "" if score is None else f"{score:.6f}"} for score in scores)
+            return write_lines(records, model_fn.decode_hparams, options.decode_to_file)
     if options.decode_split:
         model_fn.problem.prepare(model_fn.problem.assets)
     decoder = Decoder(model_fn, config)
-    decoder.inference.restore(checkpoint)
+    with chosen as checkpoint:
+        decoder.inference.restore(checkpoint)
     interactive = flag_values.get("decode_interactive", sys.stdin.isatty())
     if options.decode_split:
         decode_split(decoder, options.decode_split, options, to_stdout=True)

@@ -13,7 +13,7 @@ from t2x.errors import UsageError
 from t2x.inference.decoder import Decoder
 from t2x.inference.saved import run_code, saved_model_fn
 from t2x.inference.sessions import LocalRunConfig
-from t2x.run_dir.checkpoints import find_checkpoint
+from t2x.run_dir.choice import checkpoint_to_predict_with
 from t2x.run_dir.directory import RunDir
 from t2x.system import process
 
@@ -27,7 +27,8 @@ class Predictor:
     Args:
         run_dir: The --output_dir of the run.
         decode_hparams: Overrides of the run's decode hparams, such as `"beam_size=1"`.
-        checkpoint: A step, `"best"` or the path of a checkpoint. The default is the newest.
+        checkpoint: A step, `"best"`, `"latest"` or the path of a checkpoint. The default is the
+            best, or the latest if the run has no best.
         devices: The device and the thread counts to use.
 
     Attributes:
@@ -51,9 +52,9 @@ class Predictor:
             self._bindings = GinBindings(other_bindings(run.config))
             with self._bindings.active():
                 self._decoder = Decoder(saved_model_fn(run, decode_hparams), config)
-        found = find_checkpoint(run.path, checkpoint)
-        self.step = found.step
-        self._decoder.inference.restore(found)
+        with checkpoint_to_predict_with(run, checkpoint) as found:
+            self.step = found.step
+            self._decoder.inference.restore(found)
 
     def predict(self, inputs: str | Iterable[RawInput]) -> Any:
         """Predicts the output for each input.
