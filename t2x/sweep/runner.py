@@ -88,8 +88,16 @@ class Runner:
             for record in scored
             if record.get(goal.metric) is not None
         ]
-        if (has_new_scores := scores != trial.scores) or status == 0:
-            self._check_same_data(trial, scored)
+        has_new_scores = scores != trial.scores
+        if (has_new_scores or status == 0) and (other := self._on_other_data(scored)):
+            if status is None:  # A trial that was resumed may not have been evaluated again yet.
+                return
+            if status == 0:
+                raise UsageError(
+                    f"{trial.name} was evaluated on other data than {other.name}, so their scores"
+                    " cannot be compared. Restore the files and run this again, or give a new"
+                    " --output_dir to start a sweep."
+                )
         trial.scores = scores
         if status is None:
             if not (prune and has_new_scores and self._search.should_prune(trial)):
@@ -115,19 +123,15 @@ class Runner:
                 f"{trial.name} {trial.state}: {goal.metric} {number(best_score(trial, goal) or 0)}"
             )
 
-    def _check_same_data(self, trial: Trial, scored: list[Record]) -> None:
-        """Stops the sweep before a trial's scores are compared with scores on other examples."""
+    def _on_other_data(self, scored: list[Record]) -> Trial | None:
+        """Returns a trial that has ended with scores on other examples than these, if any has."""
         data = data_of(scored[-1]) if scored else None
         for other in self._ledger.trials if data else ():
-            best = Best.read(self._folder / other.name) if other.scores else None
-            theirs = data_of(best.sets.get(self._goal.set_name, {})) if best else None
-            # A trial that was interrupted is checked once it has been evaluated again.
-            if other.state in ("finished", "pruned") and theirs not in (None, data):
-                raise UsageError(
-                    f"{trial.name} was evaluated on other data than {other.name}, so their scores"
-                    " cannot be compared. Restore the files and run this again, or give a new"
-                    " --output_dir to start a sweep."
-                )
+            has_ended = other.state in ("finished", "pruned")
+            best = Best.read(self._folder / other.name) if has_ended else None
+            if best and data_of(best.sets.get(self._goal.set_name, {})) not in (None, data):
+                return other
+        return None
 
     def _log_file(self, trial: Trial) -> Path:
         return self._folder / f"{trial.name}.log"

@@ -116,11 +116,9 @@ def test_a_length_in_steps_replaces_one_in_epochs():
 def test_a_resume_that_no_longer_fits_changes_nothing(change, steps, said):
     train(train_steps=2)
     before = snapshot("run")
-    finished_anyway = steps == 2 and "optimizer" in change
-    train(status=0 if finished_anyway else 2, train_steps=steps, hparams=change)
-    if not finished_anyway:
-        assert change.partition("=")[0] + ": " in said().splitlines()[-1]
-        assert snapshot("run") == before
+    train(status=2, train_steps=steps, hparams=change)
+    assert change.partition("=")[0] + ": " in said().splitlines()[-1]
+    assert snapshot("run") == before
 
 
 def test_a_run_that_never_took_a_step_may_be_changed_freely():

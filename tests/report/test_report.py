@@ -9,13 +9,14 @@ from pathlib import Path
 from support import snapshot, train
 
 from t2x.cli import report
-from t2x.report.summary import Summary
-from t2x.run_dir.best import Goal
+from t2x.report.page import page
+from t2x.report.summary import Summary, table
+from t2x.run_dir.best import Best, Goal
 
 MARKUP = "<script>alert(1)</script>[bold]$\\x$\x1b[2J"
 
 
-def test_the_table_shows_what_differs_and_each_best():
+def test_the_table_shows_what_differs_and_each_best_checkpoint():
     train("runs/a", hparams="scores=[3,1,2]", train_steps=30, local_eval_frequency=10)
     train("runs/b", status=1, hparams="scores=[3,1,2],nan_at=15", local_eval_frequency=10)
     before = snapshot("runs")
@@ -23,14 +24,12 @@ def test_the_table_shows_what_differs_and_each_best():
     lines = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
     header, *rows = (re.split(r"\s\s+", line) for line in lines)
     first, second = (dict(zip(header, row, strict=True)) for row in rows)
-    assert header[:4] == ["run", "status", "step", "best loss"] and header[-2:] == [
-        "speed",
-        "nan_at",
-    ]
-    assert [first[key] for key in ("status", "best error", "best accuracy")] == [
-        "finished",
-        "1",
-        "3",
+    assert header[:5] == ["run", "status", "step", "checkpoint", "loss"]
+    assert header[-2:] == ["speed", "nan_at"] and first["status"] == "finished"
+    assert [first[key] for key in ("checkpoint", "error", "accuracy")] == [
+        "30 (best loss)",
+        "2",
+        "2",
     ]
     assert (second["status"], second["nan_at"]) == ("failed", "15") and "steps/s" in first["speed"]
     assert snapshot("runs") == before
@@ -56,17 +55,35 @@ def test_users_text_stays_text_and_the_page_needs_nothing_else(text_run, capsys)
     assert len(sources) > 3 and all(source.startswith("data:") for source in sources)
 
 
-def summary_of(records, goal=None):
+def summary_of(records, best=None):
     records = [{"task": "chief", "step": step, **record} for step, record in enumerate(records)]
-    return Summary("run", Path("run"), "finished", {}, records, goal)
+    return Summary("run", Path("run"), "finished", {}, records, best)
 
 
-def test_the_best_value_follows_the_goal_then_the_name_and_is_otherwise_the_last():
-    records = [{"set": "eval", "loss": value, "mine": value} for value in (3, 1, 2)]
-    assert summary_of(records).best("eval", "loss") == 1
-    assert summary_of(records).best("eval", "mine") == 2
-    assert summary_of(records).best("eval", "absent") is None
-    assert summary_of(records, Goal("eval", "loss", False)).best("eval", "loss") == 3
+def cells(runs):
+    header, *rows = table(runs)
+    return [dict(zip(header, row, strict=True)) for row in rows]
+
+
+def test_a_row_describes_one_checkpoint_and_says_which():
+    records = [{"set": "eval", "loss": value, "mine": -value} for value in (3, 1, 2)]
+    records.append({"set": "test", "step": 1, "loss": 7})
+    best = Best(1, Goal("eval", "loss", True), {"eval": records[1]})
+    chosen, last = cells([summary_of(records, best), summary_of(records)])
+    shown = ("checkpoint", "loss", "mine", "test/loss")
+    assert [chosen[name] for name in shown] == ["1 (best loss)", "1", "-1", "7"]
+    assert [last[name] for name in shown] == ["2 (last evaluated)", "2", "-2", ""]
+    assert "eval data" not in chosen
+
+
+def test_scores_on_other_data_are_marked_and_drawn_apart():
+    runs = [
+        summary_of([{"set": "eval", "loss": 1, "scored_on": identity}])
+        for identity in ("a-greedy", "b-greedy", "a-beam")
+    ]
+    assert [row["eval data"] for row in cells(runs)] == ["#1", "#2", "#1"]
+    text = page(runs)
+    assert "scored on different eval data" in text and "eval loss on data set 2 of 2" in text
 
 
 def test_the_speed_is_the_chiefs_median_after_the_start_up():

@@ -110,3 +110,25 @@ def test_a_trial_behind_the_median_is_pruned():
         "pruned",
     ]
     assert steps("sweep/trial-2")[-1] < 60
+
+
+def test_trials_that_would_read_different_examples_are_refused(said):
+    registry.register_ranged_hparams("sizes")(lambda rhp: rhp.set_discrete("batch_size", [2, 4]))
+    assert sweep.main(flags(**TOY, hparams_range="sizes", eval_steps=2)) == 2
+    assert "examples=" in said()
+
+
+@pytest.mark.slow
+def test_a_sweep_stops_when_its_evaluation_file_has_changed(said):
+    registry.register_ranged_hparams("two")(lambda rhp: rhp.set_discrete("batch_size", [2, 4]))
+    rows = "x,y\n" + "".join(f"{n / 8},{n / 4}\n" for n in range(30))
+    for name in ("train.csv", "eval.csv"):
+        Path(name).write_text(rows)
+    given = flags(gin_file="regress_table", train_data="train.csv", eval_data="eval.csv")
+    given += flags(hparams_range="two", search="grid", train_steps=2, output_dir="sweep")
+    assert sweep.main([*given, "--trials=1"]) == 0
+    Path("eval.csv").write_text(rows + "9.5,1.25\n")
+    assert sweep.main([*given, "--trials=2"]) == 2 and "other data than trial-0" in said()
+    Path("eval.csv").write_text(rows)
+    assert sweep.main([*given, "--trials=2"]) == 0
+    assert [trial.state for trial in Ledger.read(Path("sweep")).trials] == ["finished"] * 2

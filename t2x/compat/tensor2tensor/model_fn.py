@@ -153,7 +153,7 @@ class RegisteredModel:
 
     def __init__(self, name: str) -> None:
         self.name, self.t2t_class = name, registry.model(name)
-        self.__module__ = self.t2t_class.__module__
+        self.__module__, self.__qualname__ = self.t2t_class.__module__, self.t2t_class.__qualname__
 
     def __call__(
         self,
