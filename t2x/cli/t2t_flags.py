@@ -31,7 +31,6 @@ IGNORED = {
     ),
     "eval_throttle_seconds": "evaluation is not throttled unless --eval_time_share is given",
     "eval_run_autoregressive?": "Tensor2Tensor reads only the hparam of that name",
-    "keep_checkpoint_every_n_hours": "--keep_checkpoint_max=0 keeps all, and best/ the best",
     "log_device_placement?": "--verbose lists each variable's device",
     "enable_graph_rewriter? disable_grappler_optimizations? xla_compile? xla_jit_level": (
         "TensorFlow's defaults apply"
@@ -50,7 +49,7 @@ _OF_THE_TRAINER = (
     " eval_early_stopping_steps eval_early_stopping_metric eval_early_stopping_metric_delta"
     " eval_early_stopping_metric_minimize? export_saved_model? warm_start_from dbgprofile? tfdbg?"
     " decode_from_file decode_to_file decode_reference inter_op_parallelism_threads"
-    " intra_op_parallelism_threads"
+    " intra_op_parallelism_threads keep_checkpoint_every_n_hours"
 )
 UNSUPPORTED = {
     "use_tpu? use_tpu_estimator? cloud_tpu_name": "t2x does not run on TPUs",

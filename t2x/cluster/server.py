@@ -18,6 +18,7 @@ from t2x.system.console import log
 from t2x.system.subprocesses import CaughtSignal
 
 _POLL_SECONDS = 0.2
+_EVERY_HOST = "0.0.0.0/0"
 _OWN_HOSTS = "this machine and the cluster's hosts"
 # How long a task that is told to stop keeps serving a chief that is still running.
 _SIGNAL_GRACE_SECONDS = 110.0
@@ -43,10 +44,13 @@ def start_server(
     try:
         firewall.protect(port)
     except OSError as error:
-        log.warning(
-            f"Serving as {role.me}, open to the network: t2x cannot filter the port here ({error})."
-            " TensorFlow's server has no authentication, so whoever reaches it can run code here."
-        )
+        if _EVERY_HOST not in extra:
+            raise UsageError(
+                f"t2x cannot filter the port of {role.me} here ({error}), and whoever reaches"
+                " TensorFlow's server can run code on it. If a firewall of yours protects the port,"
+                f" add --allowed_hosts={_EVERY_HOST}."
+            ) from error
+        log.info(f"Serving as {role.me}, open to every host, as --allowed_hosts permits.")
     else:
         hosts = "this machine, the cluster's hosts and --allowed_hosts"
         log.info(

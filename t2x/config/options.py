@@ -211,6 +211,9 @@ class TrainOptions(Options):
     mlflow_uri: str = option(
         "", "An MLflow tracking URI to send the parameters and metrics to.", saved=False
     )
+    keep_checkpoint_every_n_hours: float = option(
+        0.0, "Also keep a checkpoint in kept/ after every N hours. 0 turns this off."
+    )
 
     def steps_for(self, hparams: HParams | None) -> int:
         """Returns the global step at which training stops.

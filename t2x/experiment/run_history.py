@@ -146,7 +146,11 @@ class RunHistory:
             *self._changed_options(problem).values(),
             *self._changed_files(problem),
             *([f"random_seed: {seed} -> {model_fn.seed}"] if seed != model_fn.seed else []),
-            *(f"{k} has changed" for k, new in recipe.items() if new and earlier.get(k, new) != new),
+            *(
+                f"{k} has changed"
+                for k, new in recipe.items()
+                if new and earlier.get(k, new) != new
+            ),
         ]
         if changes:
             raise UsageError(

@@ -68,7 +68,10 @@ class SaveHook(PeriodicHook, estimator.CheckpointSaverHook):
             saver_hook_settings(hook) for hook in [*self.saver_hooks, *requests.saver_hooks]
         ]
         self._max_to_keep = self._options.keep_checkpoint_max
-        self._keep_every_hours = self._config.keep_checkpoint_every_n_hours or _DEFAULT_HOURS
+        self._keep_every_hours = min(
+            each.keep_checkpoint_every_n_hours or _DEFAULT_HOURS
+            for each in (self._config, self._options)
+        )
         self._choose_saver(requests.saver)
         self._all_listeners = self._listeners + [
             listener for hook in self._replaced_hooks for listener in hook.listeners

@@ -1,5 +1,6 @@
 """Writes a SavedModel that loads without t2x."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import tensorflow as tf
@@ -9,7 +10,7 @@ from t2x import estimator
 from t2x.data.problem import Problem
 from t2x.errors import UsageError
 from t2x.estimator.internals import function_nodes
-from t2x.estimator.types import EstimatorSpec, Features
+from t2x.estimator.types import EstimatorSpec, Features, Hook
 from t2x.inference.inference_session import InferenceSession
 from t2x.inference.serving_inputs import ServingInputs, dense_by_name, describe_features
 from t2x.inference.sessions import LocalRunConfig
@@ -51,6 +52,7 @@ def export(
     ):
         signatures = _all_signatures(inference.spec, model_fn.problem, made[0])
         _refuse_python(inference.graph)
+        _refuse_hooks(inference.own_hooks)
         inference.restore(checkpoint)
         builder = _saved_model.Builder(str(partial))
         builder.add_meta_graph_and_variables(
@@ -66,11 +68,6 @@ def export(
             saver=inference.own_saver,
         )
         builder.save()
-    if inference.own_hooks:
-        log.warning(
-            "A SavedModel cannot run the model's prediction_hooks. If they change its predictions,"
-            " do that work in scaffold.saver or scaffold.local_init_op."
-        )
     return target
 
 
@@ -177,6 +174,16 @@ def _takes_examples(receivers: _Tensors) -> bool:
     kinds = [op.type for op in graph.get_operations()] + [n.op for n in function_nodes(graph)]
     parses = any(kind.startswith("Parse") and "Example" in kind for kind in kinds)
     return parses and [each.dtype for each in receivers.values()] == [tf.string]
+
+
+def _refuse_hooks(hooks: Sequence[Hook]) -> None:
+    reporting = (estimator.LoggingTensorHook, estimator.ProfilerHook)
+    if names := [type(hook).__name__ for hook in hooks if not isinstance(hook, reporting)]:
+        raise UsageError(
+            f"A SavedModel cannot run the model's prediction_hooks ({', '.join(names)}), so its"
+            " predictions could differ. Do their work in scaffold.saver or scaffold.local_init_op,"
+            " leave them out, or use t2x.Predictor."
+        )
 
 
 def _refuse_python(graph: tf.Graph) -> None:

@@ -12,7 +12,7 @@ from t2x.estimator.types import Features, Labels
 from t2x.modeling.forward import built
 from t2x.modeling.model import Context, Model
 from t2x.system.console import log
-from t2x.training.checkpoint_compatibility import weight_names
+from t2x.training.checkpoint_compatibility import NUMBERED_WEIGHTS
 from t2x.training.variable_reuse import VariableReuse
 
 
@@ -63,7 +63,8 @@ class TrainingNames:
 
     def _match(self, here: list[Origin]) -> dict[str, str]:
         if (trained := self._layers_in("train")) is None:
-            self._warn_of_unused_weights(here)
+            for name in (name for each in here if not each.is_named for name in each.all_weights()):
+                tf.compat.v1.add_to_collection(NUMBERED_WEIGHTS, name)
             return {}
         try:
             return match_names(trained, here)
@@ -88,13 +89,3 @@ class TrainingNames:
                 except Exception as error:  # Decoding needs neither a data set nor a loss.
                     log.debug(f"The weights keep the names that this graph gives them: {error}")
         return self._layers[mode]
-
-    def _warn_of_unused_weights(self, here: list[Origin]) -> None:
-        """Warns if training had further layers, which may have shifted the numbers of these."""
-        unused = sorted(set(self._notes.get("weights", ())) - set(weight_names()))
-        if unused and any(not each.is_named and each.all_weights() for each in here):
-            log.warning(
-                f"The checkpoint has weights that this graph lacks, such as {unused[0]}, and loss()"
-                " cannot be built here to check that each unnamed layer gets its own weights. Give"
-                " the layers the names that they have in training, with name=..."
-            )

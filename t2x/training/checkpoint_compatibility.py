@@ -1,5 +1,6 @@
 """Checks that a checkpoint has the variables of the graph that is about to restore it."""
 
+import re
 from collections.abc import Mapping
 
 import tensorflow as tf
@@ -9,6 +10,9 @@ from t2x.errors import UsageError
 from t2x.estimator.internals import checkpoint_name, checkpoint_shape
 from t2x.run_dir.checkpoints import AVERAGE_SUFFIX, Checkpoint
 from t2x.training.averaging import averaged
+
+# A graph collection of the names of unnamed layers' weights, if training's numbering is unknown.
+NUMBERED_WEIGHTS = ("t2x.numbered_weights",)
 
 
 def weight_names() -> list[str]:
@@ -46,6 +50,7 @@ def check_compatible(checkpoint: Checkpoint, hparams: HParams, reads_averages: b
     if changes:
         mismatches += [f"the model has no {n}" for n in notes["weights"] if n not in weights]
     if not mismatches:
+        _check_numbering(saved, set(notes.get("weights", ())) - set(weights))
         return
     cause = (
         f"These hparams changed: {'; '.join(changes)}. Set them back"
@@ -58,3 +63,18 @@ def check_compatible(checkpoint: Checkpoint, hparams: HParams, reads_averages: b
         f"The checkpoint of step {checkpoint.step} does not fit the model: {mismatches[0]}. {cause},"
         " or start a new --output_dir with --warm_start_from."
     )
+
+
+def _check_numbering(saved: Mapping[str, list[int]], unused: set[str]) -> None:
+    """Refuses a graph in which an unnamed layer may get the weights of one that it lacks."""
+
+    def likeness(name: str) -> tuple[str, list[int] | None]:
+        return re.sub(r"_\d+", "", name), saved.get(name)
+
+    for name in tf.compat.v1.get_collection(NUMBERED_WEIGHTS):
+        if rivals := sorted(other for other in unused if likeness(other) == likeness(name)):
+            raise UsageError(
+                f"The model's {name} may be the checkpoint's {rivals[0]}, and loss() cannot be built"
+                " here to find out. Give the layers the names that they have in training, with"
+                " name=..."
+            )

@@ -4,8 +4,15 @@ import json
 import shutil
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
+import tensorflow as tf
+
+from t2x.cluster.firewall import Firewall
+from t2x.cluster.roles import Role, Task
+from t2x.cluster.server import start_server
+from t2x.errors import UsageError
 
 # In a namespace of its own, the loopback interface can hold any address.
 PROGRAM = """
@@ -56,3 +63,18 @@ def test_only_the_clusters_hosts_can_connect():
     assert on_loopback == ["127.0.0.1"]
     assert on_hosts == ["10.9.0.1", "10.9.0.2", "10.8.7.7", "127.0.0.1"]
     assert read_from_early_connection == ""
+
+
+def test_a_port_that_cannot_be_filtered_is_served_only_on_request(monkeypatch):
+    def unsupported(firewall, port):
+        raise OSError("no socket filters")
+
+    monkeypatch.setattr(Firewall, "protect", unsupported)
+    server = mock.Mock()
+    monkeypatch.setattr(tf.distribute, "Server", lambda *args, **options: server)
+    task = Task("chief", 0, "127.0.0.1:0")
+    with pytest.raises(UsageError, match=r"--allowed_hosts=0\.0\.0\.0/0"):
+        start_server(Role((task,), task), None, "")
+    assert not server.start.called
+    start_server(Role((task,), task), None, "0.0.0.0/0")
+    assert server.start.called

@@ -176,3 +176,8 @@ def test_a_full_disk_stops_the_run_and_leaves_the_last_checkpoint():
     assert "The disk is full" in output and "Traceback" not in output
     assert weights("run")["global_step"] == 5
     train(train_steps=9, **shared)
+
+
+def test_checkpoints_are_kept_by_the_hour():
+    train(keep_checkpoint_every_n_hours=1e-12, keep_checkpoint_max=1, local_eval_frequency=10)
+    assert weights("run/kept", 10)["global_step"] == 10

@@ -204,7 +204,7 @@ def test_a_spec_trains_resumes_scores_decodes_and_exports_as_under_estimator(fie
     if fields is local_feed:
         assert exporter.main(["--output_dir=run"]) == 2 and "local_init_feed_dict" in said()
     elif fields is hooks:
-        assert signatures() and "prediction_hooks" in said()
+        assert exporter.main(["--output_dir=run"]) == 2 and "FeedFnHook, Doubling" in said()
     else:
         served = signatures()["serving_default"](inputs=tf.constant(X))
         assert list(served["outputs"].numpy()) == expected

@@ -124,7 +124,7 @@ def test_a_layer_that_only_training_has_does_not_shift_the_weights(keras, place)
     assert_restores(max(kernels, key=lambda name: (end[name] - start[name])[2, 0]))
 
 
-def test_unnamed_layers_are_matched_when_a_run_is_opened_without_its_data(keras, monkeypatch, said):
+def test_unnamed_layers_are_matched_when_a_run_is_opened_without_its_data(keras, monkeypatch):
     class Shifting(Regression):
         def net(self, x):
             return keras.layers.Dense(1, use_bias=False)(x)
@@ -142,9 +142,8 @@ def test_unnamed_layers_are_matched_when_a_run_is_opened_without_its_data(keras,
     assert found == pytest.approx(kernel[0, 0])
     notes = Path("run/model.ckpt-3.json")  # Released runs have no description of a batch.
     notes.write_text(notes.read_text().replace("batch_spec", "other"))
-    assert "unnamed layer" not in said()
-    list(t2x.Predictor("run").predict([{"x": [1, 0, 0]}]))
-    assert "unnamed layer" in said()
+    with pytest.raises(t2x.UsageError, match="may be the checkpoint's dense_1"):
+        t2x.Predictor("run")
 
 
 def test_layers_that_cannot_be_told_apart_are_refused_until_they_have_names(keras, said):
