@@ -6,10 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from t2x.config.overrides import format_overrides
-from t2x.errors import Interrupted
-from t2x.run_dir.best import Goal
+from t2x.errors import Interrupted, UsageError
+from t2x.run_dir.best import Best, Goal
 from t2x.run_dir.directory import RunDir
-from t2x.run_dir.metrics import RunMetrics
+from t2x.run_dir.metrics import Record, RunMetrics, data_of
 from t2x.sweep.ledger import Ledger, Trial
 from t2x.sweep.search import Search, best_score
 from t2x.system.console import log, number
@@ -82,15 +82,23 @@ class Runner:
         status, run = process.poll(), RunDir(self._folder / trial.name)
         if status is not None:
             run.synchronize()
-        scored = [
-            record for record in self._metrics[slot].evaluations() if record["set"] == goal.set_name
-        ]
+        scored = goal.comparable(self._metrics[slot].evaluations(), Best.read(run.path))
         scores = [
             [record["step"], record[goal.metric]]
             for record in scored
             if record.get(goal.metric) is not None
         ]
-        has_new_scores, trial.scores = scores != trial.scores, scores
+        has_new_scores = scores != trial.scores
+        if (has_new_scores or status == 0) and (other := self._on_other_data(scored)):
+            if status is None:  # A trial that was resumed may not have been evaluated again yet.
+                return
+            if status == 0:
+                raise UsageError(
+                    f"{trial.name} was evaluated on other data than {other.name}, so their scores"
+                    " cannot be compared. Restore the files and run this again, or give a new"
+                    " --output_dir to start a sweep."
+                )
+        trial.scores = scores
         if status is None:
             if not (prune and has_new_scores and self._search.should_prune(trial)):
                 return
@@ -114,6 +122,16 @@ class Runner:
             log.info(
                 f"{trial.name} {trial.state}: {goal.metric} {number(best_score(trial, goal) or 0)}"
             )
+
+    def _on_other_data(self, scored: list[Record]) -> Trial | None:
+        """Returns a trial that has ended with scores on other examples than these, if any has."""
+        data = data_of(scored[-1]) if scored else None
+        for other in self._ledger.trials if data else ():
+            has_ended = other.state in ("finished", "pruned")
+            best = Best.read(self._folder / other.name) if has_ended else None
+            if best and data_of(best.sets.get(self._goal.set_name, {})) not in (None, data):
+                return other
+        return None
 
     def _log_file(self, trial: Trial) -> Path:
         return self._folder / f"{trial.name}.log"
