@@ -16,7 +16,7 @@ from t2x.errors import UsageError
 from t2x.modeling.model_fn import BaseModelFn
 from t2x.run_dir.checkpoints import Checkpoint, Checkpoints
 from t2x.run_dir.directory import RunDir
-from t2x.system import storage
+from t2x.system import storage, url_secrets
 from t2x.system.console import log
 from t2x.training.checkpoint_compatibility import changed_hparams
 
@@ -47,7 +47,7 @@ def recipe_of(settings: Settings, model_fn: BaseModelFn) -> dict[str, str]:
         "the model's code": code_digest(model_fn.model),
         "the problem's code": code_digest(registry.problem(problem.name) if is_named else None),
         "the code of the hparams set": code_digest(hparams_set),
-        "a gin binding of your code": _digest(own_bindings()),
+        "a gin binding of your code": _digest(url_secrets.hidden(own_bindings())),
         "the warm start": _digest(f"{source} {train.warm_start_vars}") if source else "",
     }
 
@@ -187,10 +187,12 @@ class RunHistory:
         """Returns a line `name: old -> new` for each problem option that differs, by its name."""
         if self._record["problem"] != problem.name:
             return {}
-        old = {**problem.default_options(), **self._record["data"]["problem_options"]}
+        old = url_secrets.hidden_in(
+            {**problem.default_options(), **self._record["data"]["problem_options"]}
+        )
         return {
             name: f"{name}: {old[name]!r} -> {new!r}"
-            for name, new in problem.options.values().items()
+            for name, new in url_secrets.hidden_in(problem.options.values()).items()
             if name not in _SCORING_OPTIONS and storage.to_json(old[name]) != storage.to_json(new)
         }
 

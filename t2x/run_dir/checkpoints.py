@@ -212,7 +212,7 @@ class Checkpoints:
         Raises:
             UsageError: If it would replace a file that t2x did not write.
         """
-        with self._temporary_folder() as temporary:
+        with storage.scratch_folder(self.folder) as temporary:
             staged = Checkpoint(temporary / "staged")
             write(staged)
             # Read the step from the file, since other workers may have advanced it during the save.
@@ -239,7 +239,7 @@ class Checkpoints:
     def pinned(self, checkpoint: Checkpoint) -> Iterator[Checkpoint | None]:
         """Yields a temporary copy that rotation cannot delete, or None if it is already gone."""
         is_writable = os.access(self.folder, os.W_OK)
-        folder = self._temporary_folder(".pinned-") if is_writable else TemporaryDirectory()
+        folder = storage.scratch_folder(self.folder) if is_writable else TemporaryDirectory()
         with folder as temporary:
             copy = Checkpoint(Path(temporary, checkpoint.prefix.name))
             with contextlib.suppress(FileNotFoundError):
@@ -247,16 +247,6 @@ class Checkpoints:
             # Rotation deletes the index first, so the copy is complete if the index still exists.
             is_whole = copy.file("index").exists() and checkpoint.file("index").exists()
             yield copy if is_whole else None
-
-    @contextlib.contextmanager
-    def _temporary_folder(self, prefix: str = storage.PARTIAL) -> Iterator[Path]:
-        temporary = storage.partial_name(self.folder / "x")
-        temporary = temporary.with_name(temporary.name.replace(storage.PARTIAL, prefix))
-        temporary.mkdir(parents=True)
-        try:
-            yield temporary
-        finally:
-            storage.remove(temporary)
 
     def _listed(self) -> Path | None:
         state = tf.train.get_checkpoint_state(str(self.folder))

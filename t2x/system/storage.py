@@ -55,6 +55,16 @@ def replacing(path: Path, claims: bool = False) -> Iterator[Path]:
     remove(previous)
 
 
+@contextlib.contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """Yields a new hidden folder in `parent`, which is claimed and removed as in `replacing`."""
+    remove_abandoned(parent)
+    folder = partial_name(parent / "scratch")
+    with _unfinished(folder, folder, claims=True):
+        folder.mkdir(parents=True)
+        yield folder
+
+
 def remove_abandoned(folder: Path) -> None:
     """Removes what killed processes had claimed in a folder. That of a live process stays."""
     for lock in folder.glob(f"{PARTIAL_PATTERN}.lock"):

@@ -200,7 +200,7 @@ def test_a_checkpoint_outlasts_its_replacement_by_training(which, monkeypatch):
         for each in [*Checkpoints(run.path).all(), *Checkpoints(run.best).all()]:
             each.remove()
         assert checkpoint.reader().get_tensor("global_step") == 30
-    assert not list(run.path.glob(".pinned-*"))
+    assert not list(run.path.glob(".partial-*"))
 
 
 @pytest.mark.slow
