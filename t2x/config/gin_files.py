@@ -6,7 +6,7 @@ import dataclasses
 import math
 import re
 import tokenize
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from gin import config_parser
 import t2x
 from t2x.config.options import GROUPS, Settings
 from t2x.errors import UsageError, unknown
+from t2x.system import url_secrets
 
 # An installed package holds the built-in gin files; a checkout has them beside it.
 _PACKAGE = Path(t2x.__file__).parent
@@ -63,7 +64,7 @@ def parse(source: Path | str, lenient: bool = False) -> Bindings:
         if isinstance(source, Path):
             gin.add_config_file_search_path(str(source.parent))  # For its `include` lines.
         text = source.read_text("utf-8-sig") if isinstance(source, Path) else source
-        gin.parse_config(text, skip_unknown=lenient)
+        gin.parse_config(url_secrets.completed(text), skip_unknown=lenient)
         found = {}
         for key, group in GROUPS.items():
             for name, value in gin.get_bindings(group, resolve_references=False).items():
@@ -104,13 +105,18 @@ def config_text(settings: Settings) -> str:
 
 def other_bindings(config: Path) -> str:
     """Returns what a run's config.gin binds for the user's own code, such as a configurable model."""
-    return config.read_text("utf-8").partition(f"\n{_OTHER_BINDINGS}\n")[2]
+    return url_secrets.revealed(config.read_text("utf-8").partition(f"\n{_OTHER_BINDINGS}\n")[2])
 
 
-def _lines_without_options(config: str) -> Iterator[str]:
+def own_bindings() -> str:
+    """Returns what gin now binds for the user's own code, without the options that name hooks."""
+    return "\n".join(_lines_without_options(gin.config_str(), kept=()))
+
+
+def _lines_without_options(config: str, kept: Collection[str] = OBJECT_OPTIONS) -> Iterator[str]:
     """Yields the lines of each statement in `config` that does not bind an option.
 
-    Hooks do not count as options here, because only gin can write them as references.
+    The options in `kept`, such as hooks, stay, because only gin can write them as references.
     """
     groups = {group.__name__ for group in GROUPS.values()}
     parser = config_parser.ConfigParser(config, gin.config.ParserDelegate(skip_unknown=True))
@@ -122,7 +128,7 @@ def _lines_without_options(config: str) -> Iterator[str]:
                 isinstance(statement, config_parser.BindingStatement)
                 and not statement.scope
                 and statement.selector.rpartition(".")[2] in groups
-                and statement.arg_name not in OBJECT_OPTIONS
+                and statement.arg_name not in kept
             )
         if line and not line.startswith("#") and not is_option:
             yield line
@@ -158,7 +164,7 @@ def _as_usage_error(source: object) -> Iterator[None]:
     try:
         yield
     except (ValueError, SyntaxError, OSError, ImportError, tokenize.TokenError) as error:
-        raise UsageError(f"Cannot use {source}: {_explain(error)}") from error
+        raise UsageError(url_secrets.hidden(f"Cannot use {source}: {_explain(error)}")) from error
 
 
 def _explain(error: Exception) -> str:

@@ -13,6 +13,7 @@ from typing import Any
 from t2x.config.hparams import HParams
 from t2x.config.overrides import Overrides, conform, resolve
 from t2x.errors import UsageError, unknown
+from t2x.system import url_secrets
 from t2x.system.urls import is_url
 
 _type_hints = functools.cache(typing.get_type_hints)
@@ -46,7 +47,7 @@ def scalar_type(owner: type, name: str) -> type | None:
 def refuse_url(paths: str, flag: str) -> None:
     """Refuses a URL, which would otherwise become a local folder with a name such as `gs:`."""
     # One slash is enough, because pathlib turns gs://bucket into gs:/bucket.
-    if url := re.search(r"(?:^|,)\s*([A-Za-z][\w+.-]+:/[^,]*)", paths):
+    if url := re.search(r"(?:^|,)\s*([A-Za-z][\w+.-]+:/[^,]*)", url_secrets.hidden(paths)):
         fix = "Copy the files, and give that path."
         if not is_url(url[1]):
             fix = "Where t2x takes a URL, write it with two slashes, as a string and not a Path."
@@ -56,7 +57,11 @@ def refuse_url(paths: str, flag: str) -> None:
 def absolute(
     paths: str, several: bool = False, takes_urls: bool = False, flag: str = "A path"
 ) -> str:
-    """Makes a path absolute. With `several`, `paths` may be a comma-separated list."""
+    """Makes a path absolute. With `several`, `paths` may be a comma-separated list.
+
+    A URL is returned with `***` for its secrets, which only t2x's own requests get back.
+    """
+    paths = url_secrets.remember(paths) if takes_urls else paths
     whole = os.path.abspath(os.path.expanduser(paths))
     if several and "," in paths and not os.path.exists(whole):
         return ",".join(
@@ -215,6 +220,9 @@ class TrainOptions(Options):
     mlflow_uri: str = option(
         "", "An MLflow tracking URI to send the parameters and metrics to.", saved=False
     )
+    keep_checkpoint_every_n_hours: float = option(
+        0.0, "Also keep a checkpoint in kept/ after every N hours. 0 turns this off."
+    )
 
     def steps_for(self, hparams: HParams | None) -> int:
         """Returns the global step at which training stops.
@@ -277,7 +285,7 @@ class EvalOptions(Options):
     local_eval_frequency: int | None = option(
         None,
         "Save and evaluate every N steps. 0 means only at the end."
-        " Default: 100 to 1000, depending on the length of the run.",
+        " Default: a fifth of the run, or an eighth of a fine-tuning.",
     )
     eval_secs: float = option(0.0, "Evaluate at least every T seconds. 0 turns this off.")
     eval_time_share: float = option(
@@ -359,7 +367,10 @@ class DecodeOptions(Options):
     )
     decode_split: str | None = option(None, "Decode the train, eval or test split.", saved=False)
     checkpoint_path: str | None = option(
-        None, "The checkpoint to use: a step, 'best' or a path. Default: the newest.", saved=False
+        None,
+        "The checkpoint to use: a step, 'best', 'latest' or a path. Default: the best, but the"
+        " latest for evaluation.",
+        saved=False,
     )
 
     def __post_init__(self) -> None:

@@ -1,10 +1,12 @@
 """Lists, validates, saves and rotates the checkpoints on disk."""
 
 import contextlib
+import os
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,7 +15,7 @@ import tensorflow as tf
 from t2x.config.options import refuse_url
 from t2x.errors import RunError, UsageError
 from t2x.remote.mirror import local_copy, mirror_of
-from t2x.system import ownership, storage
+from t2x.system import ownership, storage, url_secrets
 from t2x.system.console import log
 from t2x.system.urls import is_url
 
@@ -82,7 +84,7 @@ class Checkpoint:
 
     def notes(self) -> dict[str, Any]:
         """Returns the metadata that t2x saved with it, or {} if another program saved it."""
-        return storage.read_json(self.file("json")) or {}
+        return url_secrets.hidden_in(storage.read_json(self.file("json")) or {})
 
     def reader(self) -> CheckpointReader:
         """Returns a TensorFlow reader for its tensors."""
@@ -171,6 +173,8 @@ class Checkpoints:
             damage = checkpoint.damage()
             if damage is None:
                 return checkpoint
+            if not checkpoint.file("index").exists():  # Training has replaced it meanwhile.
+                return self.newest_restorable()
             log.warning(
                 f"{checkpoint.prefix} is damaged ({damage}); falling back to the one before."
             )
@@ -208,9 +212,7 @@ class Checkpoints:
         Raises:
             UsageError: If it would replace a file that t2x did not write.
         """
-        if mirror := mirror_of(self.folder):
-            mirror.check()
-        with self._temporary_folder() as temporary:
+        with storage.scratch_folder(self.folder) as temporary:
             staged = Checkpoint(temporary / "staged")
             write(staged)
             # Read the step from the file, since other workers may have advanced it during the save.
@@ -229,28 +231,22 @@ class Checkpoints:
         self._write_list([*(other for other in others if other not in old), added])
         for checkpoint in old:
             checkpoint.remove()
+        if mirror := mirror_of(self.folder):  # This is last, so that stopping loses no step.
+            mirror.check()
         return added
 
     @contextlib.contextmanager
     def pinned(self, checkpoint: Checkpoint) -> Iterator[Checkpoint | None]:
         """Yields a temporary copy that rotation cannot delete, or None if it is already gone."""
-        with self._temporary_folder(".pinned-") as temporary:
-            copy = Checkpoint(temporary / checkpoint.prefix.name)
+        is_writable = os.access(self.folder, os.W_OK)
+        folder = storage.scratch_folder(self.folder) if is_writable else TemporaryDirectory()
+        with folder as temporary:
+            copy = Checkpoint(Path(temporary, checkpoint.prefix.name))
             with contextlib.suppress(FileNotFoundError):
                 checkpoint.copy_to(copy)
             # Rotation deletes the index first, so the copy is complete if the index still exists.
             is_whole = copy.file("index").exists() and checkpoint.file("index").exists()
             yield copy if is_whole else None
-
-    @contextlib.contextmanager
-    def _temporary_folder(self, prefix: str = storage.PARTIAL) -> Iterator[Path]:
-        temporary = storage.partial_name(self.folder / "x")
-        temporary = temporary.with_name(temporary.name.replace(storage.PARTIAL, prefix))
-        temporary.mkdir(parents=True)
-        try:
-            yield temporary
-        finally:
-            storage.remove(temporary)
 
     def _listed(self) -> Path | None:
         state = tf.train.get_checkpoint_state(str(self.folder))
@@ -283,14 +279,14 @@ def find_checkpoint(run: Path, which: str | int | None = None) -> Checkpoint:
 
     Args:
         run: The run directory.
-        which: A step, "best", or the path of a checkpoint or of a folder of them. The default is
-            the newest checkpoint that can be restored.
+        which: A step, "best", "latest", or the path of a checkpoint or of a folder of them. The
+            default is "latest", the newest checkpoint that can be restored.
 
     Raises:
         UsageError: If there is no such checkpoint.
         RunError: If it is damaged.
     """
-    which = "" if which is None else str(which)
+    which = "" if which in (None, "latest") else str(which)
     which = str(local_source(which)) if is_url(which) else which
     refuse_url(which, "--checkpoint_path")
     location = run / which if which in ("", "best") else Path(which).expanduser().absolute()
