@@ -41,6 +41,7 @@ def create_model_fn(
         config.tf_random_seed,
         kind.parse_decode_hparams(settings.decode.decode_hparams),
         _train_step(config, hparams, settings.train.iterations_per_loop),
+        train_steps=settings.train.steps_for(hparams),
     )
     model_fn.check_hparams()
     return model_fn

@@ -51,6 +51,7 @@ class BaseModelFn(abc.ABC):
         decode_hparams: The settings of prediction.
         train_step: Builds the training step.
         checkpoint_notes: The notes of the run's newest checkpoint, if the run is opened without data.
+        train_steps: The length of training in steps, or 0 if it has none.
     """
 
     model: Callable[..., Any]
@@ -60,6 +61,7 @@ class BaseModelFn(abc.ABC):
     decode_hparams: Values
     train_step: TrainStep = field(default_factory=TrainStep)
     checkpoint_notes: dict[str, Any] = field(default_factory=dict)
+    train_steps: int = 0
 
     def __call__(
         self, features: Features, labels: Labels, mode: str, config: RunConfig

@@ -63,7 +63,7 @@ def held_checkpoint(run: RunDir, which: str | int | None) -> Iterator[Checkpoint
         if copy:
             folder = None
         run.synchronize()
-    raise RunError(f"Training keeps replacing {found.prefix}. Run this again, or name a step.")
+    raise RunError("Training keeps replacing the checkpoint. Run this again, or name a step.")
 
 
 def _why_not_best(run: RunDir) -> str:
