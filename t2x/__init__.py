@@ -30,9 +30,6 @@ if TYPE_CHECKING:
     from t2x.data.problem import Problem as Problem
     from t2x.data.problem import Reading as Reading
     from t2x.data.record_problem import RecordProblem as RecordProblem
-    from t2x.data.text2class import Text2ClassProblem as Text2ClassProblem
-    from t2x.data.text2self import Text2SelfProblem as Text2SelfProblem
-    from t2x.data.text2text import Text2TextProblem as Text2TextProblem
     from t2x.errors import RunError as RunError
     from t2x.errors import UsageError as UsageError
     from t2x.experiment.create import create_experiment as create_experiment
@@ -46,6 +43,9 @@ if TYPE_CHECKING:
     from t2x.pretrained.published import pretrained_hparams as pretrained_hparams
     from t2x.registry import create_hparams as create_hparams
     from t2x.run_dir.callbacks import MetricsCallback as MetricsCallback
+    from t2x.tasks.language_modeling import Text2SelfProblem as Text2SelfProblem
+    from t2x.tasks.text_classification import Text2ClassProblem as Text2ClassProblem
+    from t2x.tasks.translation import Text2TextProblem as Text2TextProblem
 
 __version__ = "0.1.0"
 

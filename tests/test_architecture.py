@@ -21,10 +21,11 @@ LAYERS = [
         "metrics",
         "data",
         "layers",
+        "tasks",
         "decoding",
     ),
     *("training", "modeling", "pretrained", "cluster", "inference", "hooks", "experiment"),
-    *("sweep", "report", "compat", "t2t", "problems", "models", "cli"),
+    *("sweep", "report", "compat", "t2t", "models", "cli"),
 ]
 MAY_USE_PRIVATE_APIS = ("estimator", "compat")
 PRIVATE_API = re.compile(
@@ -33,7 +34,7 @@ PRIVATE_API = re.compile(
 )
 DYNAMIC_IMPORT = re.compile(r"(?:\w+\.)?(?:import_module|__import__|require)\(f?'([\w.]+)")
 # The files that use the private attributes of a library other than TensorFlow.
-OTHER_PRIVATE_APIS = {"t2x/config/gin_scope.py": "gin", "t2x/data/files/excel.py": "openpyxl"}
+OTHER_PRIVATE_APIS = {"t2x/config/gin_scope.py": "gin"}
 
 
 def imports(source, package):

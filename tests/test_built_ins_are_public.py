@@ -11,7 +11,12 @@ from support import ROOT
 import t2x
 import t2x.t2t
 
-FILES = sorted([*ROOT.glob("t2x/problems/[!_]*.py"), *ROOT.glob("t2x/models/[!_]*.py")])
+# The other modules of t2x/tasks define the public parts themselves.
+TASKS = ["coreference", "games", "image_classification", "segmentation", "tables/problems"]
+FILES = [
+    *(ROOT / f"t2x/tasks/{name}.py" for name in TASKS),
+    *sorted(ROOT.glob("t2x/models/[!_]*.py")),
+]
 
 
 def is_public(dotted):
@@ -53,7 +58,7 @@ def is_underscored(name):
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.name}")
 def test_a_built_in_uses_only_public_names(file):
     assert private_names(file.read_text()) == set()
-    module = importlib.import_module(f"t2x.{file.parent.name}.{file.stem}")
+    module = importlib.import_module(".".join(file.relative_to(ROOT).with_suffix("").parts))
     for _, cls in inspect.getmembers(module, inspect.isclass):
         if cls.__module__ == module.__name__:
             bases = [base for base in cls.__mro__ if base.__module__ != module.__name__]

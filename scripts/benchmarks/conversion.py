@@ -6,10 +6,10 @@ import tensorflow as tf
 import t2x
 from benchmarks.decoding import decode_with_t2t
 from benchmarks.workspace import Workspace
-from t2x.data.lookup import make_problem
 from t2x.inference.saved import saved_model_fn
 from t2x.run_dir.checkpoints import find_checkpoint
 from t2x.run_dir.directory import RunDir
+from t2x.tasks.lookup import make_problem
 
 
 def measure(work: Workspace) -> None:

@@ -16,7 +16,7 @@ from pathlib import Path
 import environments
 
 import t2x
-from t2x.data.lookup import make_problem
+from t2x.tasks.lookup import make_problem
 
 Command = list[str | Path]
 

@@ -64,10 +64,10 @@ def _matching(wanted: str, excluded: str) -> list[str]:
 
 
 def _generate(name: str, settings: Settings) -> None:
-    from t2x.data.lookup import make_problem
     from t2x.data.record_problem import RecordProblem
     from t2x.experiment.names import with_t2t_prefixes
     from t2x.pretrained.hub import model_folder
+    from t2x.tasks.lookup import make_problem
 
     name = str(with_t2t_prefixes(RunOptions(problem=name), settings.data, None).problem)
     problem = make_problem(name, settings.data)

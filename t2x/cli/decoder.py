@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 from t2x.cli.exits import command
 from t2x.cli.flags import Command, existing_run_dir, options_from_flags
 from t2x.config.options import DataOptions, DecodeOptions, DeviceOptions, Options, option
+from t2x.config.overrides import resolve
 from t2x.errors import UsageError
 from t2x.system import process
-from t2x.system.console import log
+from t2x.system.console import escaped, log
 
 if TYPE_CHECKING:
     from t2x.inference.decoder import Decoder
@@ -45,9 +46,10 @@ def main(argv: Sequence[str]) -> None:
     from t2x.cli.settings import load_hparams, load_settings
 
     settings = load_settings(flag_values)
+    from t2x.data.input_reader import Input
     from t2x.inference.decoder import Decoder
     from t2x.inference.line_scores import log_probabilities
-    from t2x.inference.outputs import check_destination, decode_file, decode_split, write_lines
+    from t2x.inference.outputs import check_destination, decode_file, decode_split, write
     from t2x.inference.saved import model_fn_for
     from t2x.inference.sessions import LocalRunConfig
     from t2x.run_dir.choice import checkpoint_to_predict_with
@@ -65,8 +67,11 @@ def main(argv: Sequence[str]) -> None:
             raise UsageError(f"--decode_to_file would overwrite {path}. Name another.")
         with chosen as checkpoint:
             scores = log_probabilities(model_fn, config, checkpoint, Path(path))
-            records = ({"outputs": "" if score is None else f"{score:.6f}"} for score in scores)
-            return write_lines(records, model_fn.decode_hparams, options.decode_to_file)
+            results = (
+                (Input({}, score), {"outputs": "" if score is None else f"{score:.6f}"})
+                for score in scores
+            )
+            return write(results, model_fn.decode_hparams, options.decode_to_file)
     if options.decode_split:
         model_fn.problem.prepare(model_fn.problem.assets)
     decoder = Decoder(model_fn, config)
@@ -78,7 +83,11 @@ def main(argv: Sequence[str]) -> None:
     elif interactive and not (options.decode_from_file or options.decode_to_file):
         _decode_interactively(decoder)
     else:
-        decode_file(decoder, options, options.decode_to_file)
+        # A new file need not have the training data's encoding, and would be misread in silence.
+        known = model_fn.problem.options.values()
+        given = resolve(flag_values.get("problem_options", ""), known, "problem option")
+        encoding = given.get("encoding", "" if "encoding" in known else None)
+        decode_file(decoder, options, options.decode_to_file, encoding)
 
 
 def _decode_interactively(decoder: "Decoder") -> None:
@@ -89,10 +98,8 @@ def _decode_interactively(decoder: "Decoder") -> None:
         try:
             line = input("> " if sys.stdin.isatty() else "")
             raw = decoder.problem.parse_input(line, Path("-"), 1)
-            print(
-                as_line(next(decoder.decode_inputs([raw])), decoder.decode_hparams),
-                flush=True,
-            )
+            output = as_line(next(decoder.decode_inputs([raw])), decoder.decode_hparams)
+            print(escaped(output), flush=True)
         except UsageError as error:
             log.warning(str(error))
         except EOFError:

@@ -15,8 +15,6 @@ from t2x.config.gin_files import config_text
 from t2x.config.hparams import HParams
 from t2x.config.options import DataOptions, RunOptions, Settings
 from t2x.config.overrides import resolve
-from t2x.data.pipeline import t2t_records
-from t2x.data.text2text import Text2TextProblem
 from t2x.data.vocab.vocabulary_files import load_vocabulary
 from t2x.errors import UsageError
 from t2x.run_dir.checkpoints import Checkpoint
@@ -25,6 +23,8 @@ from t2x.run_dir.directory import RunDir
 from t2x.run_dir.t2t_directory import saved_flags
 from t2x.system import storage
 from t2x.system.console import log
+from t2x.tasks import t2t_records
+from t2x.tasks.translation import Text2TextProblem
 
 Arrays = dict[str, np.ndarray]
 

@@ -151,7 +151,11 @@ class DataOptions(Options):
         None, "The folder for downloads. Default: DATA_DIR/raw.", path=True
     )
     train_data: str | None = option(
-        None, "Your training files: one table, or SOURCE,TARGET.", path="several", url=True, table=True
+        None,
+        "Your training files: one table, or SOURCE,TARGET.",
+        path="several",
+        url=True,
+        table=True,
     )
     eval_data: str | None = option(
         None,
@@ -161,7 +165,11 @@ class DataOptions(Options):
         table=True,
     )
     test_data: str | None = option(
-        None, "Your test files, in the format of --train_data.", path="several", url=True, table=True
+        None,
+        "Your test files, in the format of --train_data.",
+        path="several",
+        url=True,
+        table=True,
     )
     problem_options: Overrides = option(
         "", "Options of the problem to override, such as vocab_size=8192."
@@ -354,10 +362,17 @@ class DecodeOptions(Options):
         "", "Decode hparams to override, such as beam_size=4,alpha=0.6."
     )
     decode_from_file: str | None = option(
-        None, "A table of inputs, or a file with one on each line.", saved=False, path=True, url=True
+        None,
+        "A table of inputs, or a file with one on each line.",
+        saved=False,
+        path=True,
+        url=True,
     )
     decode_to_file: str | None = option(
-        None, "The file for the outputs: NAME.csv, NAME.jsonl or NAME.parquet, or else plain lines.", saved=False, path=True
+        None,
+        "The file for the outputs: NAME.csv, NAME.jsonl or NAME.parquet, or else plain lines.",
+        saved=False,
+        path=True,
     )
     decode_reference: str | None = option(
         None,

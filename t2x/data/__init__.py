@@ -10,25 +10,14 @@ from t2x.system import lazy
 if TYPE_CHECKING:
     from t2x.config.options import absolute as local_path
     from t2x.data.batchers import ExampleBatcher, RunningTextBatcher, TokenBatcher
-    from t2x.data.composed_problem import ComposedProblem
     from t2x.data.description import Description, named_outputs
-    from t2x.data.encoders.classes import ClassEncoder
-    from t2x.data.encoders.identity import IdentityEncoder
+    from t2x.data.encoders.classes import ClassEncoder, ClassMetrics
     from t2x.data.encoders.image import ImageEncoder
-    from t2x.data.encoders.multi_label import Text2MultiLabelEncoder
-    from t2x.data.encoders.tagging import TaggingEncoder
+    from t2x.data.encoders.numbers import RegressionMetrics
     from t2x.data.encoders.text import TextEncoder
-    from t2x.data.encoders.text_numbers import Text2NumberEncoder, TextPair2NumberEncoder
-    from t2x.data.encoders.text_pairs import TextPair2ClassEncoder, TextPairEncoder
-    from t2x.data.encoders.text_tasks import Text2ClassEncoder, Text2SelfEncoder, Text2TextEncoder
-    from t2x.data.input_context import InputContext
-    from t2x.data.input_fns.problem import InputFnProblem
-    from t2x.data.mixture import MixtureProblem
-    from t2x.data.parts import Batcher, Encoder, Metric, Part, Source
-    from t2x.data.problem import Problem
+    from t2x.data.encoders.text_pairs import TextPairEncoder
     from t2x.data.files.coref_files import read_corpus as read_coref_corpus
     from t2x.data.files.coref_files import read_documents as read_coref_documents
-    from t2x.data.files.datasets import pair_samples
     from t2x.data.files.download import fetch as download
     from t2x.data.files.images import (
         for_display,
@@ -41,36 +30,14 @@ if TYPE_CHECKING:
     from t2x.data.files.lines import read_aligned, read_lines
     from t2x.data.files.masks import MaskClasses, classes_in_mask
     from t2x.data.files.word_vectors import WordVectors, save_vectors
-    from t2x.data.record_problem import RecordProblem
-    from t2x.data.scorers import (
-        ClassMetrics,
-        CorrelationMetrics,
-        MultiLabelMetrics,
-        TaggingMetrics,
-        TranslationMetrics,
-    )
-    from t2x.data.sources import (
-        FileSource,
-        FunctionSource,
-        LabelledTextSource,
-        LineSource,
-        TextPairSource,
-    )
+    from t2x.data.input_context import InputContext
+    from t2x.data.input_fns.problem import InputFnProblem
+    from t2x.data.parts import Batcher, Encoder, IdentityEncoder, Metric, Part, Source
+    from t2x.data.problem import Problem
+    from t2x.data.record_problem import ComposedProblem, RecordProblem
+    from t2x.data.sources import FileSource, FunctionSource
     from t2x.data.synthetic.drawing import shapes as synthetic_shapes
     from t2x.data.synthetic.sentences import sentences as synthetic_sentences
-    from t2x.data.tables.column import Column
-    from t2x.data.tables.encoders import TableClassEncoder, TableRegressionEncoder
-    from t2x.data.tables.metrics import RegressionMetrics, TableClassMetrics
-    from t2x.data.tables.source import RowSource
-    from t2x.data.task_sources import (
-        LabelledPairSource,
-        MultiLabelTextSource,
-        ScoredTextSource,
-        TaggedTextSource,
-    )
-    from t2x.data.text2class import Text2ClassProblem
-    from t2x.data.text2self import Text2SelfProblem
-    from t2x.data.text2text import Text2TextProblem
     from t2x.data.types import (
         Arrays,
         Decoded,
@@ -87,6 +54,38 @@ if TYPE_CHECKING:
     from t2x.data.vocab.vocabulary_files import build_vocabulary, copy_vocabulary, load_vocabulary
     from t2x.errors import require
     from t2x.system.storage import read_json, write_json
+    from t2x.tasks.language_modeling import LineSource, Text2SelfEncoder, Text2SelfProblem
+    from t2x.tasks.mixture import MixtureProblem
+    from t2x.tasks.multi_label import (
+        MultiLabelMetrics,
+        MultiLabelTextSource,
+        Text2MultiLabelEncoder,
+    )
+    from t2x.tasks.tables.column import Column
+    from t2x.tasks.tables.encoders import TableClassEncoder, TableRegressionEncoder
+    from t2x.tasks.tables.metrics import TableClassMetrics
+    from t2x.tasks.tables.source import RowSource
+    from t2x.tasks.tagging import TaggedTextSource, TaggingEncoder, TaggingMetrics
+    from t2x.tasks.text_classification import (
+        LabelledPairSource,
+        LabelledTextSource,
+        Text2ClassEncoder,
+        Text2ClassProblem,
+        TextPair2ClassEncoder,
+    )
+    from t2x.tasks.text_regression import (
+        CorrelationMetrics,
+        ScoredTextSource,
+        Text2NumberEncoder,
+        TextPair2NumberEncoder,
+    )
+    from t2x.tasks.translation import (
+        Text2TextEncoder,
+        Text2TextProblem,
+        TextPairSource,
+        TranslationMetrics,
+        pair_samples,
+    )
 
 __all__ = [
     "Arrays",

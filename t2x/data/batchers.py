@@ -10,6 +10,7 @@ from t2x.data.input_context import InputContext
 from t2x.data.parts import Batcher
 from t2x.data.pipeline import records
 from t2x.data.pipeline.example_batches import shuffled_batches
+from t2x.data.pipeline.hold_out import HoldOut
 from t2x.data.pipeline.token_batches import plan_batches, token_batches
 from t2x.data.problem import take_count
 from t2x.data.types import Tensors
@@ -102,7 +103,8 @@ class TokenBatcher(Batcher):
         limit, total = hparams.max_length if split == "train" else 0, sum(lengths.values())
         deciding = self.problem.lengths(split, of_targets=True) if 0 < cut <= limit else lengths
         dropped = _count_over(deciding, limit)
-        if dropped > _MAX_DROPPED * total:
+        # A run that began without this rule, or on records that t2x cannot change, goes on.
+        if dropped > _MAX_DROPPED * total and HoldOut.load(self.assets):
             needed = min(n for n in deciding if _count_over(deciding, n) <= total / 100)
             raise UsageError(
                 f"{dropped:,} of {total:,} training examples are over max_length={limit} tokens, and"
@@ -110,7 +112,9 @@ class TokenBatcher(Batcher):
                 f" limit: --hparams=max_length={needed} keeps 99%."
             )
         if dropped:
-            log.info(f"Dropped {dropped:,} of {total:,} training examples, which are over max_length={limit} tokens.")
+            log.info(
+                f"Dropped {dropped:,} of {total:,} training examples, which are over max_length={limit} tokens."
+            )
         if (shortened := _count_over(lengths, cut) - dropped) > 0:
             log.info(f"Cut {shortened:,} of {total:,} {split} inputs to {cut:,} tokens.")
         return total - dropped

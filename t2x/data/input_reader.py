@@ -42,10 +42,17 @@ class InputReader:
     """
 
     def __init__(
-        self, problem: "Problem", roles: Sequence[Role] = (), label: Role | None = None, keeps_lines: bool = False
+        self,
+        problem: "Problem",
+        roles: Sequence[Role] = (),
+        label: Role | None = None,
+        keeps_lines: bool = False,
     ) -> None:
         self.problem, self.roles, self.label, self.keeps_lines = problem, roles, label, keeps_lines
-        self.training, self.given = Columns.load(problem.assets), problem.options.get("columns") or ""
+        self.training, self.given = (
+            Columns.load(problem.assets),
+            problem.options.get("columns") or "",
+        )
 
     def from_file(self, path: Path, encoding: str | None = None) -> Iterator[Input]:
         """Yields the inputs of a file, a pipe, or standard input for `-`."""
@@ -61,7 +68,10 @@ class InputReader:
         if is_frame(items) or (self.roles and all(isinstance(each, Mapping) for each in items)):
             return self.from_table(table_in_memory(items, self.expected()))
         # A column of pandas has NaN where a text is missing.
-        return (as_input(None if self.roles and isinstance(each, float) and math.isnan(each) else each) for each in items)
+        return (
+            as_input(None if self.roles and isinstance(each, float) and math.isnan(each) else each)
+            for each in items
+        )
 
     def from_lines(self, path: Path, encoding: str | None) -> Iterator[Input]:
         """Yields an input for each line."""
@@ -80,16 +90,24 @@ class InputReader:
         if not chosen:
             return {name: row.cell(name) for name in row}
         texts = [columns.text_in(row, names) for names in chosen.values()]
-        return tuple(texts) if texts[1:] else self.problem.parse_input(texts[0], Path(row.where), 1)
+        raw = tuple(texts) if texts[1:] else self.problem.parse_input(texts[0], Path(row.where), 1)
+        # An empty text was an example of its label in training too.
+        return texts[0] if raw is None and self.label and self.label.kind != "text" else raw
 
     def references(self, path: Path, encoding: str | None = None) -> list[Any]:
         """Returns the right answers in a file: the label's column of a table, or else its lines."""
         with paths.rereadable(path) as file:
             table = self.open(file, encoding) if self.label else None
-            if not (self.label and table and table.sample and (table.has_header or table.names[1:])):
-                return list(read_lines(file, encoding))
+            if not (
+                self.label and table and table.sample and (table.has_header or table.names[1:])
+            ):
+                return self.reference_lines(file, encoding)
             (names,) = self._choose(table, [self.label]).values()
             return ["" if row.is_blank else self.reference(row, names) for row in table.all_rows()]
+
+    def reference_lines(self, path: Path, encoding: str | None) -> list[Any]:
+        """Returns the right answers in a file that is no table."""
+        return list(read_lines(path, encoding))
 
     def reference(self, row: Row, names: Sequence[str]) -> Any:
         """Returns the right answer in one row."""
@@ -102,11 +120,15 @@ class InputReader:
 
     def open(self, path: Path, encoding: str | None) -> Table | None:
         """Opens a file as a table, or returns None if it holds lines."""
-        options = {name: self.problem.options.get(name, value) for name, value in TABLE_OPTIONS.items()}
+        options = {
+            name: self.problem.options.get(name, value) for name, value in TABLE_OPTIONS.items()
+        }
         if self.training and self.training.names == positional_names(len(self.training.names)):
             options["header"] = False
         if self.is_table(path, encoding):
-            return open_table(path, {**options, "encoding": encoding}, self.expected(), is_training=False)
+            return open_table(
+                path, {**options, "encoding": encoding}, self.expected(), is_training=False
+            )
         return None
 
     def is_table(self, path: Path, encoding: str | None) -> bool:
@@ -124,7 +146,9 @@ class InputReader:
         delimiter = delimited.choose_delimiter(path, encoding, expected.count)
         rows = delimited.first_rows(path, encoding, delimiter)
         if delimiter == delimited.NONE:
-            return suffix != ".txt" and bool(rows) and headers.normalize(rows[0][0]) in expected.known
+            return (
+                suffix != ".txt" and bool(rows) and headers.normalize(rows[0][0]) in expected.known
+            )
         return any(
             (expected.are_in(row) or headers.has_column_names(row))
             and sum(len(each) == len(row) > 1 for each in rows[n:]) > 0.9 * len(rows[n:])

@@ -22,7 +22,6 @@ from t2x.data.description import Description
 from t2x.data.files.columns import Role
 from t2x.data.input_context import InputContext
 from t2x.data.input_reader import InputReader
-from t2x.data.vocab.vocabulary import Vocabulary
 from t2x.data.problem import Problem
 from t2x.data.types import (
     Arrays,
@@ -35,6 +34,7 @@ from t2x.data.types import (
     Specs,
     Tensors,
 )
+from t2x.data.vocab.vocabulary import Vocabulary
 from t2x.errors import UsageError
 
 if TYPE_CHECKING:
@@ -166,8 +166,13 @@ class Encoder(Part, abc.ABC):
         for sample in samples:
             if isinstance(sample, dict):
                 sample = {k: v for k, v in sample.items() if k != "where"}
-                sample = {k: v for k, v in sample.items() if k not in ("label", "targets")} or sample
+                sample = {
+                    k: v for k, v in sample.items() if k not in ("label", "targets")
+                } or sample
             yield json.dumps(sample, sort_keys=True)
+
+    def check_samples(self, samples: Iterable[Sample], split: str) -> None:
+        """Raises `UsageError` if all the samples of "eval" or "test" are unlike those of training."""
 
     def classes_in(self, sample: Sample) -> Iterable[str]:
         """Returns the classes that occur in a sample. By default that is its `label`, if any.

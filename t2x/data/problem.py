@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -14,14 +15,14 @@ from t2x.config.catalog import snake_case
 from t2x.config.hparams import HParams, Values
 from t2x.config.options import DataOptions, EvalSet
 from t2x.data.description import Description
-from t2x.data.input_context import InputContext
-from t2x.data.pipeline.example_batches import count_dataset, shuffled_batches
 from t2x.data.files import parse_json, paths
 from t2x.data.files.frames import with_frames_saved
+from t2x.data.input_context import InputContext
 from t2x.data.input_reader import InputReader
 from t2x.data.pipeline import user_code
-from t2x.data.vocab.vocabulary import Vocabulary
+from t2x.data.pipeline.example_batches import count_dataset, shuffled_batches
 from t2x.data.types import Arrays, Decoded, Options, RawInput, Scores, Specs, Tensors
+from t2x.data.vocab.vocabulary import Vocabulary
 from t2x.errors import UsageError
 
 _Self = TypeVar("_Self", bound="Problem")
@@ -62,7 +63,6 @@ class Problem:
         pretrained_files: The folder with the tokenizer of --pretrained, if a new run has one.
         takes_files: Whether it reads --train_data, --eval_data and --test_data, through `files`.
         has_text_inputs: Whether raw inputs are texts, which decode faster when sorted by length.
-        has_metrics: Whether `score` needs predictions. It is true if a subclass overrides that.
         decodes_in_evaluation: Whether evaluation also decodes, if the problem `has_metrics`.
         prefetch: How many batches to make ahead of training. Use 0 for a live source.
     """
@@ -81,11 +81,23 @@ class Problem:
         self.given_files = paths.GivenFiles()
         # The hash of each file that a resumed run was trained on so far.
         self.trained_on: dict[str, str] = {}
-        self.has_metrics = overrides(self, Problem.score)
-        self.encodes_inputs = overrides(self, Problem.encode)
-        self.has_own_format = overrides(self, Problem.read_inputs)
         options = Values("problem option", self.default_options())
         self.options = options.parse(self.data.problem_options).freeze()
+
+    @functools.cached_property
+    def has_metrics(self) -> bool:
+        """Whether `score` needs predictions. By default it does if a subclass overrides it."""
+        return overrides(self, Problem.score)
+
+    @functools.cached_property
+    def encodes_inputs(self) -> bool:
+        """Whether raw inputs differ from features, which they do if a subclass overrides `encode`."""
+        return overrides(self, Problem.encode)
+
+    @functools.cached_property
+    def has_own_format(self) -> bool:
+        """Whether `read_inputs` reads the files to decode, which it does if a subclass overrides it."""
+        return overrides(self, Problem.read_inputs)
 
     @property
     def donor(self) -> Path | None:

@@ -109,17 +109,29 @@ class RecordProblem(Problem):
     tracks_opened_files = True
 
     # t2x replaces this to read records that another program generated.
-    open_data = StoredData.of
+    open_data = staticmethod(StoredData.of)
     _stored: StoredData
     _training_classes: Sequence[str] = ()
 
     def __init__(self, data: DataOptions | None = None) -> None:
         super().__init__(data)
-        encoder = self.composition.encoder
-        self.has_text_inputs = encoder.has_text_inputs
-        self.has_metrics = bool(self.composition.metrics) or overrides(self, RecordProblem.score)
-        self.encodes_inputs = overrides(self, RecordProblem.encode) or overrides(encoder, Encoder.encode)
-        self.has_own_format = overrides(self, RecordProblem.read_inputs) or overrides(encoder, Encoder.read_inputs)
+        self.has_text_inputs = self.composition.encoder.has_text_inputs
+
+    @functools.cached_property
+    def has_metrics(self) -> bool:
+        return bool(self.composition.metrics) or overrides(self, RecordProblem.score)
+
+    @functools.cached_property
+    def encodes_inputs(self) -> bool:
+        return overrides(self, RecordProblem.encode) or overrides(
+            self.composition.encoder, Encoder.encode
+        )
+
+    @functools.cached_property
+    def has_own_format(self) -> bool:
+        return overrides(self, RecordProblem.read_inputs) or overrides(
+            self.composition.encoder, Encoder.read_inputs
+        )
 
     def create_source(self) -> Source:
         """Returns the problem's source. Like the next three, it runs before `options` exists."""
@@ -191,6 +203,10 @@ class RecordProblem(Problem):
         for part in self.composition:
             part.survey(samples, folder)
 
+    def check_samples(self, samples: Iterable[Sample], split: str) -> None:
+        """Raises `UsageError` if a split's `samples` do not suit the assets from the training split."""
+        self.composition.encoder.check_samples(samples, split)
+
     def input_keys(self, samples: list[Sample]) -> Iterable[str]:
         """Returns a text for each sample, which is the same for samples that have the same input."""
         return self.composition.encoder.input_keys(samples)
@@ -227,14 +243,14 @@ class RecordProblem(Problem):
 
     def overview(self) -> dict[str, str]:
         lines = dict(self._stored.manifest.get("overview") or self.composition.source.overview())
-        for split in self.sizes().keys() - {"train"}:
+        for split in sorted(self.sizes().keys() - {"train"}):
             if seen := self.coverage(split).seen:
                 count = f"{len(seen):,} of {self.sizes()[split]:,}"
                 lines[f"Overlap of {split}"] = f"{count} inputs are in the training data too"
         return lines
 
     def coverage(self, split: str) -> Coverage:
-        info = self._stored.manifest["splits"][split]
+        info = self._stored.manifest["splits"].get(split, {})
         absent = set(self._training_classes).difference(info.get("classes", self._training_classes))
         return Coverage(frozenset(info.get("seen", ())), sorted(absent))
 
@@ -258,7 +274,9 @@ class RecordProblem(Problem):
     def lengths(self, split: str, of_targets: bool = False) -> dict[int, int]:
         """Returns how many records have each length: that of their longest id list or their label."""
         info = self._stored.manifest["splits"][split]
-        return dict(info.get("target_lengths", [(0, info["examples"])]) if of_targets else info["lengths"])
+        return dict(
+            info.get("target_lengths", [(0, info["examples"])]) if of_targets else info["lengths"]
+        )
 
     def record_layout(self) -> records.Layout:
         """Returns each stored feature's format: "ids", "text", or an array's dtype and shape."""
@@ -289,13 +307,23 @@ class RecordProblem(Problem):
 
         In that case a batcher can read the records by itself, one shard at a time.
         """
-        return self._checked_examples(split, hparams) if overrides(self, RecordProblem.examples) else None
+        return (
+            self._checked_examples(split, hparams)
+            if overrides(self, RecordProblem.examples)
+            else None
+        )
 
     def batches(self, split: str, hparams: HParams, reading: InputContext) -> tf.data.Dataset:
         encoder = self.composition.encoder
-        batches = encoder.transform_batches(self.composition.batcher.batches(split, hparams, reading))
+        batches = encoder.transform_batches(
+            self.composition.batcher.batches(split, hparams, reading)
+        )
         if 0 < self.input_limit(hparams) < max(self.lengths(split), default=0):
-            return batches.map(without_autograph(lambda features, labels: (self.cut_inputs(features, hparams), labels)))
+            return batches.map(
+                without_autograph(
+                    lambda features, labels: (self.cut_inputs(features, hparams), labels)
+                )
+            )
         return batches
 
     def count_examples(self, split: str, hparams: HParams, patience: float) -> int | None:
@@ -328,7 +356,9 @@ class RecordProblem(Problem):
     def input_reader(self) -> InputReader:
         reader, roles = self.composition.encoder.input_reader(), self.composition.source.roles
         reader.label = reader.label or (roles[-1] if roles else None)
-        reader.keeps_lines = any(user_code.defines(each, "parse_input") for each in (self, self.composition.encoder))
+        reader.keeps_lines = any(
+            user_code.defines(each, "parse_input") for each in (self, self.composition.encoder)
+        )
         return reader
 
     def read_inputs(self, path: Path) -> Iterator[RawInput]:
@@ -341,7 +371,11 @@ class RecordProblem(Problem):
         if (spec := self.composition.encoder.input_spec(hparams)) is not None:
             return spec
         layout = self.assets and storage.read_json(self.assets / generation.LAYOUT_FILE)
-        if not layout or overrides(self, RecordProblem.examples) or overrides(self, RecordProblem.batches):
+        if (
+            not layout
+            or overrides(self, RecordProblem.examples)
+            or overrides(self, RecordProblem.batches)
+        ):
             self.prepare(self.assets)  # Only the data can show what a subclass makes of it.
             return super().input_spec(hparams)
         empty, no_records = copy.copy(self), {"examples": 0, "shards": [], "lengths": []}
@@ -377,7 +411,9 @@ class RecordProblem(Problem):
     def serving_outputs(self, predictions: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         return self.composition.encoder.serving_outputs(predictions)
 
-    def _open(self, splits: Sequence[str], assets: Path | None, training: Path | None = None) -> None:
+    def _open(
+        self, splits: Sequence[str], assets: Path | None, training: Path | None = None
+    ) -> None:
         self._stored = self.open_data(self, splits, assets, training)
         self.assets = self._stored.folder / "assets"
 

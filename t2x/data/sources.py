@@ -71,8 +71,10 @@ class TableSource(FileSource):
             count = empty = 0
             for row in table:
                 texts = {role.key: columns.text_in(row, chosen[role.key]) for role in inputs}
-                count, empty = count + 1, empty + (not all(map(str.strip, texts.values())))
-                yield {**texts, label.key: self.label_in(row, chosen[label.key]), "where": row.where}
+                value = self.label_in(row, chosen[label.key])
+                filled = [*texts.values(), *([str(value)] if label.kind == "text" else [])]
+                count, empty = count + 1, empty + (not all(map(str.strip, filled)))
+                yield {**texts, label.key: value, "where": row.where}
             if 2 * empty > count:
                 used = Columns(table.names, chosen).overview(self.roles)["Columns"]
                 raise UsageError(
@@ -80,7 +82,9 @@ class TableSource(FileSource):
                     " or choose another column with --problem_options=\"columns='NAME,NAME'\"."
                 )
             if empty:
-                log.info(f"{table.name}: {empty:,} of {count:,} rows have an empty text. They are kept.")
+                log.info(
+                    f"{table.name}: {empty:,} of {count:,} rows have an empty text. They are kept."
+                )
 
     def survey(self, samples: Iterable[Sample], folder: Path) -> None:
         if self._columns:
@@ -120,4 +124,3 @@ def class_in(row: Row, name: str) -> str:
     if not (label := columns.text_in(row, [name]).strip()):
         raise row.error("its label is empty. Fill it in, or remove the row.")
     return label
-

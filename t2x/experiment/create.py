@@ -22,9 +22,8 @@ from t2x.config.options import (
 )
 from t2x.config.t2t_names import SET_HPARAM, as_t2t
 from t2x.config.user_code import import_plugins
+from t2x.data.files.frames import with_frames_saved
 from t2x.data.input_fns.problem import InputFnProblem
-from t2x.data.lookup import make_problem
-from t2x.data.mixture import MixtureProblem
 from t2x.data.pipeline.stream import Position
 from t2x.data.problem import Problem
 from t2x.errors import UsageError
@@ -52,6 +51,8 @@ from t2x.run_dir.directory import RunDir
 from t2x.run_dir.recorder import Recorder
 from t2x.run_dir.status import JobStatus
 from t2x.system import process
+from t2x.tasks.lookup import make_problem
+from t2x.tasks.mixture import MixtureProblem
 
 
 def create_experiment(
@@ -105,7 +106,7 @@ def create_experiment(
                 f" {train.train_steps}. Leave train_steps out."
             )
         train = replace(train, train_steps=train_spec.max_steps or 0)
-    data = data or DataOptions()
+    data = with_frames_saved(data or DataOptions())
     if isinstance(hparams, HParams) and hparams.get("pretrained_from") and not model_name:
         record = RunDir(run_config.model_dir).record() if run_config.model_dir else None
         model_name = record["model"] if record else published.model_name(hparams.pretrained_from)
@@ -312,10 +313,14 @@ def _prepared_model_fn(
     problem.warm_start_assets = inputs.warm_start_assets(source, history.is_resuming)
     if files := fine_tuning.published_files(hparams, str(settings.run.model), history.is_resuming):
         problem.pretrained_files = files
+    problem.trained_on = history.sources
     problem.prepare(history.assets_to_keep(problem))
     micro_batches = model_fn.train_step.parallelism.batch_multiple
     hparams = fine_tuning.completed_hparams(hparams, problem, settings.train, micro_batches)
-    return replace(model_fn, hparams=hparams)
+    decoding = model_fn.parse_decode_hparams(
+        [problem.decode_defaults(), settings.decode.decode_hparams]
+    )
+    return replace(model_fn, hparams=hparams, decode_hparams=decoding)
 
 
 def _train_input(model_fn: BaseModelFn, config: RunConfig, start: Position) -> inputs.TrainInput:

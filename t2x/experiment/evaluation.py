@@ -7,13 +7,14 @@ from pathlib import Path
 
 from t2x import estimator
 from t2x.config.options import EvalOptions, EvalSet
+from t2x.data.problem import Coverage
 from t2x.errors import UsageError
 from t2x.estimator.types import Estimator, EvalSpec, InputFn, Scores
 from t2x.experiment.best_checkpoint import BestCheckpoint
 from t2x.experiment.prediction import Prediction
 from t2x.experiment.run_config import RunConfig
-from t2x.inference.decoder import has_prediction_metrics
 from t2x.inference.inputs import EvalInput
+from t2x.inference.outputs import caveats, unseen_scores
 from t2x.inference.scorer import Scorer
 from t2x.modeling.model_fn import BaseModelFn
 from t2x.run_dir.checkpoints import Checkpoint
@@ -113,11 +114,7 @@ class Evaluator:
     def scores_by_decoding(self) -> bool:
         """Whether evaluation also decodes, for the problem's own metrics such as BLEU."""
         problem = self._model_fn.problem
-        return (
-            problem.decodes_in_evaluation
-            and has_prediction_metrics(problem)
-            and self.prediction.is_possible
-        )
+        return problem.decodes_in_evaluation and problem.has_metrics and self.prediction.is_possible
 
     def scored_on(self, eval_set: EvalSet, steps: int | None = None) -> str:
         """Returns the identity of an evaluation of a set. Only scores that share one are compared.
@@ -230,18 +227,26 @@ class Evaluator:
         scores = scorer.score(input_fn, steps, self.spec.hooks)
         if not scorer.is_reusable:
             self._scorers.pop((input_fn,)).inference.close()
+        problem = getattr(input_fn, "problem", self._model_fn.problem)
+        is_own = isinstance(input_fn, EvalInput)
+        coverage = problem.coverage(eval_set.split) if is_own else Coverage()
         if self.scores_by_decoding or eval_set.qualitative:
             decoder = self.prediction.decoder
             decoder.inference.restore(checkpoint)
             records = decoder.decode_set(input_fn, steps)
-            problem = getattr(input_fn, "problem", self._model_fn.problem)
             scores.update(problem.score(records))
+            if not steps:  # The first batches are not the first examples.
+                scores.update(unseen_scores(problem, records, coverage))
             if eval_set.qualitative and recorder:
                 folder = Path(self._config.model_dir) / "qualitative" / eval_set.name
                 events = recorder.events(eval_set.name)
                 self.prediction.writer.write(folder, checkpoint.step, records, events)
         if recorder:
-            log.info(f"{eval_set.name} at step {checkpoint.step}: {figures(scores)}")
+            log.info(
+                f"{eval_set.name} at step {checkpoint.step}: {figures(scores)}{caveats(coverage)}"
+            )
+        if coverage.absent_classes:
+            scores["absent_classes"] = list(coverage.absent_classes[:100])
         return {**scores, SCORED_ON: self.scored_on(eval_set, steps)}
 
     def _run_exporters(self, checkpoint: Checkpoint, scores: Scores, is_final: bool) -> None:

@@ -14,8 +14,8 @@ from t2x.config.hparams import HParams
 from t2x.config.options import DataOptions, RunOptions
 from t2x.config.overrides import resolve
 from t2x.config.t2t_names import as_t2t, is_t2t
-from t2x.data.pipeline import t2t_records
 from t2x.errors import UsageError
+from t2x.tasks import t2t_records
 
 
 def with_t2t_prefixes(names: RunOptions, data: DataOptions, run_dir: str | None) -> RunOptions:

@@ -15,6 +15,7 @@ from t2x.run_dir.checkpoints import Checkpoint
 from t2x.run_dir.qualitative import PredictionWriter
 from t2x.run_dir.recorder import Recorder
 from t2x.system.console import log
+from t2x.system.urls import is_url
 
 # What a schedule does with one checkpoint. It returns the scores, if there are any.
 CheckpointJob = Callable[[Checkpoint, Recorder], Scores]
@@ -60,7 +61,7 @@ class Prediction:
                 a schedule fails before it trains.
         """
         options, path = self._options, self._options.decode_from_file
-        if (path or needs_file) and not (path and Path(path).exists()):
+        if (path or needs_file) and not (path and (is_url(path) or Path(path).exists())):
             raise UsageError(
                 f"Cannot read {path or 'the inputs'}. Give a file as --decode_from_file."
             )
@@ -91,6 +92,7 @@ class Prediction:
         in_run = self._folder / "file" / f"step-{checkpoint.step}.txt"
         target = self._options.decode_to_file or str(in_run)
         self.decoder.inference.restore(checkpoint)
-        if scores := outputs.decode_file(self.decoder, self._options, target):
+        encoding = self._model_fn.problem.options.get("encoding")
+        if scores := outputs.decode_file(self.decoder, self._options, target, encoding):
             recorder.record(checkpoint.step, "decode_file", scores)
         return scores

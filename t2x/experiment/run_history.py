@@ -22,7 +22,7 @@ from t2x.training.checkpoint_compatibility import changed_hparams
 
 _MAX_CHANGES_NAMED = 5
 # These problem options change scores, but no data.
-_SCORING_OPTIONS = ("bleu_tokenizer", "threshold")
+_SCORING_OPTIONS = ("bleu_tokenizer", "threshold", "unchecked")
 # What these decide is stored in assets/, so a run that has begun cannot follow another value.
 _ASSET_OPTIONS = (
     *("vocab_type", "vocab_size", "max_size", "label", "numeric", "categorical", "ignore"),
@@ -61,6 +61,7 @@ class RunHistory:
 
     Attributes:
         is_resuming: Whether t2x has trained in this directory before.
+        sources: The hash of each file that the last job trained on.
     """
 
     def __init__(self, run: RunDir, is_named: bool = True) -> None:
@@ -68,6 +69,7 @@ class RunHistory:
         record = run.record()
         self._run, self._record = run, record if record and has_trained(run) else {}
         self.is_resuming, self._is_named = bool(self._record), is_named
+        self.sources: dict[str, str] = self._record.get("sources") or {}
 
     def check_model(self, name: str, hparams: HParams) -> None:
         """Refuses another model, or other published weights, than the directory holds."""

@@ -10,10 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from t2x.config.options import EvalSet
-from t2x.data import probe
 from t2x.data.pipeline.token_batches import INDEX, plan_batches
-from t2x.data.problem import Problem, placeholders
-from t2x.data.text_problem import TextProblem
+from t2x.data.problem import placeholders
 from t2x.data.types import Arrays, Decoded, RawInput, Specs
 from t2x.decoding.from_hparams import cut_counts
 from t2x.errors import UsageError
@@ -29,6 +27,8 @@ from t2x.system.console import log
 
 # Inputs are sorted by length within windows of this many batches.
 _WINDOW = 128
+# A problem's `decode` gives these under other names, or holds the input under them.
+_DECODED = ("beam_scores", "inputs", "targets")
 
 
 class _Batch(NamedTuple):
@@ -79,10 +79,13 @@ class Decoder:
         self._warn_of_truncation(counts)
         yield from records
 
-    def decode_set(self, input_fn: InputFn, steps: int = 0, warns: bool = True) -> list[Decoded]:
+    def decode_set(
+        self, input_fn: InputFn, steps: int = 0, warns: bool = True, is_whole: bool = False
+    ) -> list[Decoded]:
         """Returns a record for each example of an input_fn, in order.
 
         It stops after `steps` batches, unless that is 0. It `warns` of outputs that were cut short.
+        A record that `is_whole` also has the model's other outputs, as those of raw inputs do.
         """
         if input_fn not in self._readers:
             self._readers[input_fn] = self._reader(input_fn)
@@ -103,7 +106,7 @@ class Decoder:
         with self.inference.running(
             start=functools.partial(self.inference.session.run, start)
         ) as run:
-            records = list(self._decode(run, batches(), counts))
+            records = list(self._decode(run, batches(), counts, is_whole))
         if warns:
             self._warn_of_truncation(counts, f" for the set {eval_set.name}")
         records = [records[n] for n in np.argsort(places)] if places else records
@@ -131,7 +134,7 @@ class Decoder:
             _Batch(self._encode([window[n] for n in group]), None, next(self._batch_counter))
             for group in groups
         )
-        decoded = self._decode(run, batches, counts)
+        decoded = self._decode(run, batches, counts, is_whole=True)
         for n, record in zip(itertools.chain(*groups), decoded, strict=True):
             records[n] = record
         return records
@@ -144,9 +147,9 @@ class Decoder:
         # Samples depend on the batches, so a seed keeps its outputs only if those stay the same.
         searches = self._cut_counts and not settings.sampling_temp
         by_tokens = order and searches and settings.batch_tokens and all(lengths.values())
-        if not (by_tokens and isinstance(self.problem, TextProblem)):
+        if not (by_tokens and (vocabulary := self.problem.text_vocabulary())):
             return [order[start : start + size] for start in range(0, len(order), size)]
-        rows = self.problem.vocabulary.encode([inputs[n] for n in order])
+        rows = vocabulary.encode([inputs[n] for n in order])
         tokens = np.array([[len(row) + settings.extra_length for row in rows]])
         places, bounds = plan_batches(tokens, settings.batch_tokens, 0, seed=0)
         longest_first = sorted(bounds.tolist(), reverse=True)  # The threads then end together.
@@ -155,12 +158,16 @@ class Decoder:
     def _encode(self, inputs: list[RawInput]) -> Arrays:
         problem = self.problem
         # The default `encode` stacks arrays, which it cannot do if their shapes differ.
-        if composite.varies_in_size(self._spec) and not probe.is_implemented(problem.encode):
+        if composite.varies_in_size(self._spec) and not problem.encodes_inputs:
             return composite.batch_of(self._given_or_read(self._spec, inputs[0]), inputs)
         return problem.encode(inputs)
 
     def _decode(
-        self, run: RunFn, batches: Iterable[_Batch], counts: collections.Counter[str]
+        self,
+        run: RunFn,
+        batches: Iterable[_Batch],
+        counts: collections.Counter[str],
+        is_whole: bool,
     ) -> Iterator[Decoded]:
         """Yields each example's record, and counts the outputs and those that reached a limit."""
 
@@ -169,6 +176,8 @@ class Decoder:
             feeds: dict[tf.Tensor, Arrays] = dict(composite.feeds_of(wanted, batch.features))
             return batch, {**feeds, **dict.fromkeys(self._batch_numbers, batch.number)}
 
+        limit = self.problem.input_limit(self.hparams)
+        pad_id = self.problem.describe().pad_id if limit else 0
         fetches = [self.inference.spec.predictions, self._cut_counts]
         for (batch, _), results in map_in_order(
             lambda fed: run(fetches, fed[1]), map(with_feeds, batches), self.inference.concurrency
@@ -182,9 +191,15 @@ class Decoder:
             rows = composite.count_examples(predictions)
             for each in [{"outputs": rows}, *cuts]:
                 counts.update(each)
+            if limit and batch.labels is None:
+                counts["cut inputs"] += int(
+                    np.sum(np.sum(batch.features["inputs"] != pad_id, 1) > limit)
+                )
             parts = batch.features, batch.labels, predictions
             for n in range(rows):
-                yield self.problem.decode(*(composite.example_of(part, n) for part in parts))
+                features, label, prediction = (composite.example_of(part, n) for part in parts)
+                record = self.problem.decode(features, label, prediction)
+                yield _with_other_outputs(record, prediction) if is_whole else record
 
     def _given_or_read(self, structure: Specs, given: Arrays) -> Specs:
         """Leaves out the features that `given` lacks and that no prediction depends on."""
@@ -198,6 +213,11 @@ class Decoder:
             return set(inputs_read_by(self.inference.spec.predictions, self.inference.features))
 
     def _warn_of_truncation(self, counts: collections.Counter[str], where: str = "") -> None:
+        if cut := counts["cut inputs"]:
+            limit = self.problem.input_limit(self.hparams)
+            log.info(
+                f"Cut {cut:,} of {counts['outputs']:,} inputs to {limit:,} tokens, as in training."
+            )
         if limits := [name for name in ("extra_length", "max_length") if counts[name]]:
             cut, settings = sum(counts[name] for name in limits), self.decode_hparams
             raised = " and ".join(f"{name} (now {getattr(settings, name)})" for name in limits)
@@ -207,6 +227,9 @@ class Decoder:
             )
 
 
-def has_prediction_metrics(problem: Problem) -> bool:
-    """Returns whether a problem has metrics of its own, which need predictions."""
-    return probe.is_implemented(problem.score)
+def _with_other_outputs(record: Decoded, prediction: Arrays) -> Decoded:
+    """Adds whatever the model predicts and the problem's `decode` does not know of."""
+    if not isinstance(prediction, dict) or record.get("outputs") is prediction:
+        return record
+    known = {*record, *_DECODED, *(["scores"] if "score" in record else [])}
+    return {**record, **{name: value for name, value in prediction.items() if name not in known}}

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from t2x.data.problem import Problem
 from t2x.data.files.lines import line_error, read_lines
+from t2x.data.problem import Problem
 from t2x.data.record_problem import RecordProblem
 from t2x.data.types import Arrays
 from t2x.errors import UsageError

@@ -1,25 +1,29 @@
-"""Decodes files and splits, and writes each decoded example as one line of text."""
+"""Decodes files and splits, scores the outputs, and writes them as records or as lines of text."""
 
 import contextlib
+import itertools
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 
 from t2x.config.hparams import Values
 from t2x.config.options import DecodeOptions, EvalSet
-from t2x.data.problem import Problem
-from t2x.data.files import read_lines
-from t2x.data.types import Decoded, RawInput, Scores
+from t2x.data.input_reader import Input, as_input
+from t2x.data.problem import Coverage, Problem
+from t2x.data.types import Decoded, Scores
 from t2x.errors import UsageError
-from t2x.inference.decoder import Decoder, has_prediction_metrics
+from t2x.inference import records as record_files
+from t2x.inference.decoder import Decoder
 from t2x.inference.inputs import EvalInput
+from t2x.remote.files import download
 from t2x.run_dir.qualitative import as_text, is_picture, side_by_side
 from t2x.system import ownership
-from t2x.system.console import figures, log
+from t2x.system.console import escaped, figures, log
+from t2x.system.urls import is_url
 
 _FLAG = "--decode_to_file"
 _BREAKS = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
@@ -29,50 +33,92 @@ def as_line(record: Decoded, settings: Values) -> str:
     """Formats a record's output as one line.
 
     Tabs separate the beams that `return_beams` adds and the scores that `write_beam_scores` adds.
+    A line break in an output is spelled out, as in `\\n`.
     """
     cells = []
     for each in record.get("beams", [record]):
-        cells.append(_BREAKS.sub(" ", as_text(each["outputs"])))
+        cells.append(_BREAKS.sub(lambda found: ascii(found[0])[1:-1], as_text(each["outputs"])))
         if settings.write_beam_scores and "score" in each:
             cells.append(f"{each['score']:.4f}")
-    return "\t".join(cell.replace("\t", " ") for cell in cells) if cells[1:] else cells[0]
+    return "\t".join(cell.replace("\t", "\\t") for cell in cells) if cells[1:] else cells[0]
 
 
-def write_lines(
-    records: Iterable[Decoded], settings: Values, path: str | None, in_run: bool = False
+def inputs_in(problem: Problem, path: Path, encoding: str | None = None) -> Iterator[Input]:
+    """Yields the inputs of a file to decode, or of standard input for `-`."""
+    if problem.has_own_format:
+        return map(as_input, problem.read_inputs(path))
+    return problem.input_reader().from_file(path, encoding)
+
+
+def decode_inputs(decoder: Decoder, inputs: Iterable[Input]) -> Iterator[tuple[Input, Decoded]]:
+    """Yields each input with its decoded prediction, in order."""
+    given, ahead = itertools.tee(inputs)
+    decoded = decoder.decode_inputs(each.raw for each in ahead)
+    return ((each, record) for record, each in zip(decoded, given, strict=True))
+
+
+def write(
+    results: Iterable[tuple[Input, Decoded]],
+    settings: Values,
+    path: str | None,
+    in_run: bool = False,
 ) -> None:
-    """Writes a line for each record. A file appears only once it is complete.
+    """Writes a record or a line for each input. A file appears only once it is complete.
 
     Args:
-        records: The decoded examples.
+        results: The inputs with their predictions.
         settings: The decode hparams.
-        path: The file to write, or None for standard output.
+        path: The file to write, whose name chooses the format, or None for standard output.
         in_run: Whether t2x chose the path, inside a run directory.
     """
-    with _opened(path, in_run) as file:
-        count = 0
-        for record in records:
-            if is_picture(record["outputs"]):
-                record = {"outputs": _save_picture(record["outputs"], path, count + 1, in_run)}
-            file.write(as_line(record, settings) + "\n")
+    count, top_k = 0, settings.get("top_k", 0)
+
+    def counted() -> Iterator[tuple[Input, Decoded]]:
+        nonlocal count
+        for given, decoded in results:
             count += 1
+            if is_picture(decoded["outputs"]):
+                decoded = {"outputs": _save_picture(decoded["outputs"], path, count, in_run)}
+            yield given, decoded
+
+    if writer := path and not _is_stream(Path(path)) and record_files.writer_for(Path(path)):
+        with ownership.writing(Path(str(path)), _FLAG, known=["*"] * in_run) as partial:
+            writer((record_files.record_of(*each, top_k) for each in counted()), partial, top_k)
+    else:
+        with _opened(path, in_run) as file:
+            lines = (as_line(decoded, settings) for _, decoded in counted())
+            file.writelines(f"{escaped(line) if file.isatty() else line}\n" for line in lines)
     if path:
-        log.info(f"Wrote {count:,} lines to {path}")
+        log.info(f"Wrote {count:,} {'records' if writer else 'lines'} to {path}")
 
 
-def decode_file(decoder: Decoder, options: DecodeOptions, target: str | None) -> Scores:
+def decode_file(
+    decoder: Decoder, options: DecodeOptions, target: str | None, encoding: str | None
+) -> Scores:
     """Decodes --decode_from_file or standard input. Returns the scores on --decode_reference."""
-    problem, path = decoder.problem, Path(options.decode_from_file or "-")
-    settings, in_run = decoder.decode_hparams, target != options.decode_to_file
-    inputs: Iterable[RawInput] = problem.read_inputs(path)
+    problem, settings, in_run = (
+        decoder.problem,
+        decoder.decode_hparams,
+        target != options.decode_to_file,
+    )
+    name = options.decode_from_file or "-"
+    inputs = inputs_in(problem, download(name) if is_url(name) else Path(name), encoding)
     if not options.decode_reference:
-        write_lines(decoder.decode_inputs(inputs), settings, target, in_run)
+        write(decode_inputs(decoder, inputs), settings, target, in_run)
         return {}
-    inputs = list(inputs)
-    answers = _read_reference(problem, options.decode_reference, len(inputs))
-    records = list(decoder.decode_inputs(inputs))
-    write_lines(records, settings, target, in_run)
-    return _score(problem, records, answers)
+    given = list(inputs)
+    answers = _read_reference(problem, options.decode_reference, len(given), encoding)
+    results = list(decode_inputs(decoder, given))
+    write(results, settings, target, in_run)
+    pairs = zip(results, answers, strict=True)
+    return _score(
+        problem,
+        [
+            {**r, "targets": answer}
+            for (each, r), answer in pairs
+            if each.raw is not None or answer != ""
+        ],
+    )
 
 
 def decode_split(
@@ -80,32 +126,65 @@ def decode_split(
 ) -> tuple[list[Decoded], Scores]:
     """Decodes a split, and returns its records and scores. It writes to any --decode_to_file."""
     input_fn = EvalInput.of(decoder.problem, EvalSet(f"decode_{split}", split), decoder.hparams)
-    problem, records = input_fn.problem, decoder.decode_set(input_fn)
-    if options.decode_to_file or to_stdout:
-        write_lines(records, decoder.decode_hparams, options.decode_to_file)
-    reference = options.decode_reference
-    answers = _read_reference(problem, reference, len(records)) if reference else None
-    return records, _score(problem, records, answers)
+    target, problem = options.decode_to_file, input_fn.problem
+    records = decoder.decode_set(
+        input_fn, is_whole=bool(target and record_files.writer_for(Path(target)))
+    )
+    if target or to_stdout:
+        write(
+            ((_own_columns(record), record) for record in records), decoder.decode_hparams, target
+        )
+    scored = records
+    if options.decode_reference:
+        answers = _read_reference(problem, options.decode_reference, len(records), None)
+        scored = [{**r, "targets": answer} for r, answer in zip(records, answers, strict=True)]
+    return records, _score(problem, scored, problem.coverage(split))
 
 
-def _read_reference(problem: Problem, path: str, count: int) -> list[str]:
-    answers = list(read_lines(Path(path)))
-    if not has_prediction_metrics(problem):
+def unseen_scores(problem: Problem, records: Sequence[Decoded], coverage: Coverage) -> Scores:
+    """Returns the scores of the examples whose input is not in the training data, if some are."""
+    unseen = [record for n, record in enumerate(records) if n not in coverage.seen]
+    scores = problem.score(unseen) if 0 < len(unseen) < len(records) else {}
+    return {f"unseen_{name}": value for name, value in scores.items() if isinstance(value, float)}
+
+
+def caveats(coverage: Coverage) -> str:
+    """Returns the sentences to print after a set's scores."""
+    notes = [f"{len(coverage.seen):,} of its inputs are in the training data too"] * bool(
+        coverage.seen
+    )
+    if absent := coverage.absent_classes:
+        more = f" and {len(absent) - 10:,} more" * (len(absent) > 10)
+        notes.append(
+            f"It has no example of {', '.join(repr(name[:40]) for name in absent[:10])}{more}"
+        )
+    return "".join(f". {note}" for note in notes) + "." * bool(notes)
+
+
+def _own_columns(record: Decoded) -> Input:
+    inputs = record.get("inputs")
+    columns = dict(inputs) if isinstance(inputs, dict) else {"inputs": inputs}
+    columns["targets"] = record.get("targets")
+    return Input({k: v for k, v in columns.items() if not is_picture(v)}, raw=True)
+
+
+def _read_reference(problem: Problem, path: str, count: int, encoding: str | None) -> list[Any]:
+    if not problem.has_metrics:
         raise UsageError(
             f"The problem {problem.name} has no score(). Leave out --decode_reference."
         )
+    answers = problem.input_reader().references(Path(path), encoding)
     if len(answers) != count or not count:
         raise UsageError(
-            f"{path} has {len(answers):,} lines for {count:,} inputs. Give one answer for each."
+            f"{path} has {len(answers):,} answers for {count:,} inputs. Give one for each."
         )
     return answers
 
 
-def _score(problem: Problem, records: list[Decoded], answers: list[str] | None) -> Scores:
-    if answers:
-        records = [{**r, "targets": answer} for r, answer in zip(records, answers, strict=True)]
-    if scores := problem.score(records):
-        log.info(f"Scores: {figures(scores)}")
+def _score(problem: Problem, records: list[Decoded], coverage: Coverage | None = None) -> Scores:
+    coverage = coverage or Coverage()
+    if scores := {**problem.score(records), **unseen_scores(problem, records, coverage)}:
+        log.info(f"Scores: {figures(scores)}{caveats(coverage)}")
     return scores
 
 

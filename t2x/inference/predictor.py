@@ -1,6 +1,6 @@
 """`t2x.Predictor`, which loads a trained run once and then predicts from Python."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +8,12 @@ from t2x.config.gin_files import other_bindings
 from t2x.config.gin_scope import GinBindings
 from t2x.config.options import DeviceOptions
 from t2x.config.overrides import Overrides
+from t2x.data.input_reader import Input
 from t2x.data.types import Decoded, RawInput
 from t2x.errors import UsageError
+from t2x.inference import outputs
 from t2x.inference.decoder import Decoder
+from t2x.inference.records import record_of
 from t2x.inference.saved import run_code, saved_model_fn
 from t2x.inference.sessions import LocalRunConfig
 from t2x.run_dir.choice import checkpoint_to_predict_with
@@ -56,11 +59,12 @@ class Predictor:
             self.step = found.step
             self._decoder.inference.restore(found)
 
-    def predict(self, inputs: str | Iterable[RawInput]) -> Any:
+    def predict(self, inputs: str | Path | Iterable[RawInput]) -> Any:
         """Predicts the output for each input.
 
         Args:
-            inputs: A list of raw inputs in the form that the problem takes, or a single string.
+            inputs: A DataFrame or a list of dicts with the training data's columns, a list of raw
+                inputs such as texts, the `Path` of a file to decode, or a single string.
 
         Returns:
             A list with an output for each input, in the same order. For a single string, it returns
@@ -71,26 +75,41 @@ class Predictor:
         """
         if isinstance(inputs, str):
             return self.predict([inputs])[0]
-        return [record["outputs"] for record in self.predict_records(inputs)]
+        return [decoded["outputs"] for _, decoded in self._decode(inputs)]
 
-    def predict_records(self, inputs: Iterable[RawInput]) -> list[Decoded]:
+    def predict_records(self, inputs: Path | Iterable[RawInput]) -> list[Decoded]:
         """Predicts for each input, and returns the details along with the output.
 
         Args:
-            inputs: A list of raw inputs in the form that the problem takes.
+            inputs: As for `predict`, but not a single string.
 
         Returns:
-            A dict for each input, with the output under "outputs". If the model provides them, it also
-            has "score" and "beams".
+            For each input, the dict that the decoder writes to a JSON Lines file: the input's own
+            columns, "outputs", and any "scores", "probabilities", "beams" and other outputs of the
+            model. "score" repeats "scores".
 
         Raises:
             UsageError: If `inputs` is a single string or dict, and not a list.
         """
+        top_k = self._decoder.decode_hparams.get("top_k", 0)
+        return [
+            {
+                **{k: decoded[k] for k in ("score", "pictures") if k in decoded},
+                **record_of(given, decoded, top_k),
+            }
+            for given, decoded in self._decode(inputs)
+        ]
+
+    def _decode(self, inputs: Path | Iterable[RawInput]) -> Iterator[tuple[Input, Decoded]]:
         if isinstance(inputs, str | dict):
             raise UsageError("Give a list of inputs, even if there is only one.")
+        problem = self._decoder.problem
         with self._bindings.active():
-            records = list(self._decoder.decode_inputs(inputs))
-        return [{k: v for k, v in record.items() if k != "targets"} for record in records]
+            if isinstance(inputs, Path):
+                given = outputs.inputs_in(problem, inputs)
+            else:
+                given = problem.input_reader().from_memory(inputs)
+            yield from outputs.decode_inputs(self._decoder, given)
 
     def close(self) -> None:
         """Frees the model's memory."""

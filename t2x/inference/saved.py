@@ -12,11 +12,11 @@ from t2x.config.gin_scope import hide_configurables
 from t2x.config.hparams import HParams
 from t2x.config.options import DataOptions, DecodeOptions, RunOptions, Settings
 from t2x.config.overrides import Overrides
-from t2x.data.lookup import make_problem
 from t2x.modeling.create import model_fn_class
 from t2x.modeling.model_fn import BaseModelFn
 from t2x.run_dir.checkpoints import Checkpoints
 from t2x.run_dir.directory import RunDir
+from t2x.tasks.lookup import make_problem
 
 
 def model_fn_for(run: RunDir, settings: Settings, hparams: HParams) -> BaseModelFn:
@@ -26,7 +26,9 @@ def model_fn_for(run: RunDir, settings: Settings, hparams: HParams) -> BaseModel
     problem.assets = run.assets if run.assets.exists() else None
     model = registry.model(str(names.model))
     kind = model_fn_class(model)
-    decoding = kind.parse_decode_hparams(settings.decode.decode_hparams)
+    decoding = kind.parse_decode_hparams(
+        [problem.decode_defaults(), settings.decode.decode_hparams]
+    )
     newest = Checkpoints(run.path).newest()
     seed, notes = names.random_seed or 0, newest.notes() if newest else {}
     return kind(model, hparams.freeze(), problem, seed, decoding, checkpoint_notes=notes)

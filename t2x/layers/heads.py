@@ -33,7 +33,9 @@ class Head:
     def logits(self, outputs: tf.Tensor) -> tf.Tensor:
         return outputs
 
-    def losses(self, logits: tf.Tensor, labels: tf.Tensor, label_smoothing: float) -> dict[str, tf.Tensor | Mean]:
+    def losses(
+        self, logits: tf.Tensor, labels: tf.Tensor, label_smoothing: float
+    ) -> dict[str, tf.Tensor | Mean]:
         return {**class_losses(logits, labels, label_smoothing)}
 
     def predictions(self, logits: tf.Tensor) -> dict[str, tf.Tensor]:

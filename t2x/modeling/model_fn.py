@@ -172,7 +172,7 @@ class BaseModelFn(abc.ABC):
             if mode == "eval":
                 spec = self.build_eval(features, labels, config)
             else:
-                spec = self.build_predict(features, config)
+                spec = self.build_predict(self.problem.cut_inputs(features, self.hparams), config)
         if trains or not self.hparams.ema_decay:
             return spec
         self._refuse_saver_with_averages(spec)

@@ -67,4 +67,5 @@ def labels(problem: Problem) -> Sequence[str]:
 
 def _standardization(problem: Problem) -> tuple[float, float]:
     description = problem.describe()
-    return getattr(description, "label_mean", 0.0), getattr(description, "label_deviation", 1.0)
+    mean = getattr(description, "label_mean", 0.0) + getattr(description, "label_offset", 0.0)
+    return mean, getattr(description, "label_deviation", 1.0)

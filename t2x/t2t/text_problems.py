@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from t2x.data.files import line_error, read_aligned, read_lines
-from t2x.data.text2class import Text2ClassProblem
-from t2x.data.text2self import Text2SelfProblem
-from t2x.data.text2text import Text2TextProblem
 from t2x.errors import unknown
+from t2x.tasks.language_modeling import Text2SelfProblem
+from t2x.tasks.text_classification import Text2ClassProblem
+from t2x.tasks.translation import Text2TextProblem
 
 __all__ = [
     "Text2ClassProblem",

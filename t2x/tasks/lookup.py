@@ -8,12 +8,12 @@ from t2x import registry
 from t2x.config.options import SPLITS, DataOptions
 from t2x.config.t2t_names import is_t2t
 from t2x.data.input_fns.problem import problem_class
-from t2x.data.mixture import MixtureProblem
-from t2x.data.pipeline import t2t_records
 from t2x.data.problem import Problem, check_takes_files
 from t2x.data.text_problem import TextProblem
 from t2x.errors import UsageError
 from t2x.system.urls import is_url
+from t2x.tasks import t2t_records
+from t2x.tasks.mixture import MixtureProblem
 
 
 def make_problem(name: str, data: DataOptions, assets: Path | None = None) -> Problem:
@@ -44,18 +44,19 @@ def make_problem(name: str, data: DataOptions, assets: Path | None = None) -> Pr
         raise UsageError(
             f"The problem {name!r} must be a class that derives from t2x.Problem, or an input_fn."
         )
-    if issubclass(kind, MixtureProblem):
-        kind = kind._with_tasks(data, assets, make_problem)
-    has_records = issubclass(kind, TextProblem) and t2t_records.shards(data.data_dir, name, "train")
-    if is_unregistered or (has_records and not kind.takes_files):
-        kind = type(kind.__name__, (t2t_records.InPlace, kind), {})
     if "was_reversed" in inspect.signature(kind).parameters:
         raise UsageError(
             f"{kind.__name__}.__init__ takes Tensor2Tensor's was_reversed. Make it"
             " __init__(self, data=None), and pass data on to super()."
         )
-    problem = kind(data)
+    problem = kind(data, assets, make_problem) if issubclass(kind, MixtureProblem) else kind(data)
     problem.name = name
+    if (
+        isinstance(problem, TextProblem)
+        and not problem.takes_files
+        and (is_unregistered or t2t_records.shards(data.data_dir, name, "train"))
+    ):
+        problem.open_data = t2t_records.open_in_place  # type: ignore[assignment]
     if any(getattr(data, f"{split}_data") for split in SPLITS):
         check_takes_files(problem)
     return problem

@@ -4,22 +4,26 @@ import collections
 import copy
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import tensorflow as tf
 
+from t2x import registry
 from t2x.config.options import SPLITS, DataOptions, EvalSet
 from t2x.data.encoders.text import TextEncoder
 from t2x.data.input_context import InputContext
-from t2x.data.mixture_file import MixtureFile
-from t2x.data.pipeline import generation, records
-from t2x.data.problem import Problem
-from t2x.data.record_problem import RecordProblem
-from t2x.data.types import Options, Record, Sample
+from t2x.data.input_reader import InputReader
+from t2x.data.pipeline import generation, hold_out, records, store, stored_data
+from t2x.data.problem import Coverage, Problem
+from t2x.data.record_problem import Composition, RecordProblem
+from t2x.data.sources import MissingSource
+from t2x.data.types import Arrays, Decoded, Options, RawInput, Record, Sample, Scores
 from t2x.errors import UsageError
 from t2x.system import storage, url_secrets
+from t2x.tasks.mixture_file import MixtureFile
 
 _FILE = "mixture.json"
 
@@ -28,19 +32,20 @@ class MixtureProblem(RecordProblem):
     """Several text problems of one kind, with one vocabulary and one set of classes.
 
     --train_data names a JSON file that lists the tasks. Each task stores its own records and is
-    an evaluation set of its own. The mixture encodes raw inputs, batches and scores as the class
+    an evaluation set of its own. The mixture encodes raw inputs, batches and scores as the problem
     of its first task does.
+
+    Args:
+        data: The run's folders, files and problem options.
+        assets: The assets of the run, if it has begun. They hold a copy of the JSON file.
+        make: Creates a registered problem from its name.
     """
 
     takes_files = True
-    _file: ClassVar[MixtureFile]
-    _make_problem: ClassVar[Callable[[str, DataOptions], Problem]]
 
-    @classmethod
-    def _with_tasks(
-        cls, data: DataOptions, assets: Path | None, make: Callable[[str, DataOptions], Problem]
-    ) -> "type[MixtureProblem]":
-        """Returns a subclass that derives from the first task's class too."""
+    def __init__(
+        self, data: DataOptions, assets: Path | None, make: Callable[[str, DataOptions], Problem]
+    ) -> None:
         path = Path(data.train_data or "")
         if not path.is_file() and assets and (assets / _FILE).exists():
             path = assets / _FILE
@@ -49,12 +54,49 @@ class MixtureProblem(RecordProblem):
                 "A mixture takes a JSON file of tasks as --train_data, and no other files. Each"
                 " task in it may have its own eval_data and test_data."
             )
-        file = MixtureFile.read(path)
-        first = make(file.tasks[0].problem, DataOptions())
-        if not _is_text(first):
-            raise UsageError(f"A mixture needs text problems, and {first.name} is not one.")
-        members = {"_file": file, "_make_problem": staticmethod(make), "__module__": cls.__module__}
-        return type(cls.__name__, (cls, type(first)), members)
+        self._file, self._make_problem = MixtureFile.read(path), make
+        if any(task.problem == "mixture" for task in self._file.tasks):
+            raise UsageError("A mixture needs text problems, and mixture is not one.")
+        lead = make(self._file.tasks[0].problem, dataclasses.replace(data, train_data=None))
+        if not (isinstance(lead, RecordProblem) and _is_text(lead)):
+            raise UsageError(f"A mixture needs text problems, and {lead.name} is not one.")
+        self._lead, self.keeps_order = lead, lead.keeps_order
+        super().__init__(data)
+        self.has_metrics = lead.has_metrics
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        if name in ("assets", "warm_start_assets", "pretrained_files"):
+            setattr(self._lead, name, value)
+
+    def __copy__(self) -> "MixtureProblem":
+        problem = object.__new__(type(self))
+        vars(problem).update({k: v for k, v in vars(self).items() if k != "composition"})
+        return problem
+
+    # A problem of the first task's kind, without any files, does the encoding and scoring.
+
+    @functools.cached_property
+    def composition(self) -> Composition:
+        lead = self._lead.composition
+        return Composition(
+            MissingSource().bind(self), lead.encoder, lead.batcher.bind(self), lead.metrics
+        )
+
+    def default_options(self) -> Options:
+        return self._lead.default_options()
+
+    def input_reader(self) -> InputReader:
+        return self._lead.input_reader()
+
+    def encode(self, inputs: Sequence[RawInput]) -> Arrays:
+        return self._lead.encode(inputs)
+
+    def decode(self, features: Arrays, label: Arrays, prediction: Arrays) -> Decoded:
+        return self._lead.decode(features, label, prediction)
+
+    def score(self, records: Sequence[Decoded]) -> Scores:
+        return self._lead.score(records)
 
     @functools.cached_property
     def _tasks(self) -> dict[str, RecordProblem]:
@@ -63,8 +105,8 @@ class MixtureProblem(RecordProblem):
             files = {f"{split}_data": getattr(task, f"{split}_data") for split in SPLITS}
             options = [self.data.problem_options, task.problem_options]
             data = dataclasses.replace(self.data, **files, problem_options=options)
-            tasks[task.name] = problem = type(self)._make_problem(task.problem, data)
-            if not _is_text(problem) or _kind(problem) != _kind(self):
+            tasks[task.name] = problem = self._make_problem(task.problem, data)
+            if not _is_text(problem) or _kind(problem) != _kind(self._lead):
                 raise UsageError(
                     f"The task {task.name} is a {task.problem}, whose inputs or labels differ in"
                     f" kind from those of {self._file.tasks[0].problem}. Mix problems of one kind."
@@ -81,32 +123,51 @@ class MixtureProblem(RecordProblem):
 
     def prepare(self, assets: Path | None = None) -> None:
         if assets is None:
-            for part in self._composition:
+            for part in self.composition:
                 part.check_options()
-            self._generate(["train"], None)
+            self._open(["train"], None)
         else:
             self.assets = assets
         for task in self._tasks.values():
+            task.trained_on = self.trained_on
             task.prepare(self.assets)
 
     def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Iterator[Sample]:
         for task in self._tasks.values():
             yield from generation.samples(task, dataset_split)
 
-    def build_assets(self, samples: Any, folder: Path) -> None:
-        super().build_assets(samples, folder)
+    def survey(self, samples: Iterable[Sample], folder: Path) -> None:
+        """Chooses each task's hold-out. No task trains on an input that another holds out."""
+        held = hold_out.HoldOut()
+        for task in self._tasks.values():
+            train, evaluation = (
+                records.Spool(folder.with_name(f".task-{split}"), generation.samples(task, split))
+                for split in ("train", "eval")
+            )
+            if train.count and generation.holds_out(task, train, evaluation):
+                held |= hold_out.choose(
+                    generation.entries_of(task, train), task.held_out_size, task.keeps_order
+                )
+        held.save(folder)
+
+    def build_assets(self, samples: Iterable[Sample], folder: Path) -> None:
+        self._lead.build_assets(samples, folder)
         storage.write_json(folder / _FILE, url_secrets.hidden_in(dataclasses.asdict(self._file)))
 
     def encode_samples(self, samples: list[Sample], split: str) -> Sequence[Record]:
         return ()
 
-    def _hashed_settings(self) -> Options:
-        folders = [task._folder_for(["train"], None).name for task in self._tasks.values()]
-        return {**super()._hashed_settings(), "tasks": folders}
+    def hashed_settings(self) -> Options:
+        folders = [
+            stored_data.folder_for(task, SPLITS[:2], None, store.FORMAT_VERSION).name
+            for task in self._tasks.values()
+        ]
+        return {**super().hashed_settings(), "tasks": folders}
 
-    def _source_paths(self, splits: Sequence[str]) -> list[Path]:
-        of_tasks = [path for task in self._tasks.values() for path in task._source_paths(splits)]
-        return [*super()._source_paths(splits), *of_tasks]
+    def other_sources(self, splits: Sequence[str]) -> list[Path]:
+        return [
+            path for task in self._tasks.values() for path in stored_data.source_paths(task, splits)
+        ]
 
     def source_digests(self) -> dict[str, str]:
         digests = {k: v for task in self._tasks.values() for k, v in task.source_digests().items()}
@@ -129,6 +190,17 @@ class MixtureProblem(RecordProblem):
         problem._tasks = {name: task.for_set(wanted) for name, task in self._tasks.items()}
         return problem
 
+    def fingerprint(self, split: str) -> str | None:
+        digests = [task.fingerprint(split) for task in self._tasks.values()]
+        return hashlib.sha256(str(digests).encode()).hexdigest() if all(digests) else None
+
+    def coverage(self, split: str) -> Coverage:
+        seen, start = set[int](), 0
+        for task in self._tasks.values():
+            seen.update(start + index for index in task.coverage(split).seen)
+            start += task.sizes()[split]
+        return Coverage(seen)
+
     def sizes(self) -> dict[str, int]:
         counts = (collections.Counter(task.sizes()) for task in self._tasks.values())
         return dict(sum(counts, collections.Counter[str]()))
@@ -136,11 +208,11 @@ class MixtureProblem(RecordProblem):
     def parts(self) -> int:
         return -(-self.sizes()["train"] // self.examples_per_shard)
 
-    def lengths(self, split: str) -> dict[int, int]:
+    def lengths(self, split: str, of_targets: bool = False) -> dict[int, int]:
         totals: dict[int, float] = collections.defaultdict(float)
         for task, rate in zip(self._tasks.values(), self._rates(), strict=True):
             scale = rate * self.sizes()[split] / task.sizes()[split] if split == "train" else 1
-            for length, count in task.lengths(split).items():
+            for length, count in task.lengths(split, of_targets).items():
                 totals[length] += count * scale
         return {length: round(total) for length, total in totals.items()}
 
@@ -164,6 +236,11 @@ class MixtureProblem(RecordProblem):
         return self._file.rates([task.sizes()["train"] for task in self._tasks.values()])
 
 
+@registry.register_problem
+class Mixture(MixtureProblem):
+    """Several text problems of one kind, which the JSON file --train_data lists with their rates."""
+
+
 def _drawn(task: RecordProblem, count: int, seed: list[Any]) -> tf.data.Dataset:
     """Returns `count` consecutive records of one shard, from a random place and wrapping around."""
     shards = task.parts()
@@ -173,11 +250,16 @@ def _drawn(task: RecordProblem, count: int, seed: list[Any]) -> tf.data.Dataset:
 
 
 def _is_text(problem: Problem) -> bool:
-    is_stored = isinstance(problem, RecordProblem) and not isinstance(problem, MixtureProblem)
-    return is_stored and isinstance(problem._composition.encoder, TextEncoder)  # type: ignore[attr-defined]
+    return isinstance(problem, RecordProblem) and isinstance(
+        problem.composition.encoder, TextEncoder
+    )
 
 
 def _kind(problem: Any) -> list[type]:
-    """Returns the built-in classes that a problem's encoder derives from."""
-    bases = type(problem._composition.encoder).__mro__
-    return [base for base in bases if base.__module__.startswith("t2x.data.encoders.")]
+    """Returns the built-in encoders that a problem's encoder derives from."""
+    bases = type(problem.composition.encoder).__mro__
+    return [
+        b
+        for b in bases
+        if b.__module__.startswith(("t2x.data.encoders.", "t2x.tasks.")) and b.__name__[0] != "_"
+    ]

@@ -1,6 +1,7 @@
 """Reads the TFRecords that t2t-datagen wrote, without copying them."""
 
 import collections
+import dataclasses
 import glob
 import itertools
 from collections.abc import Iterator, Sequence
@@ -9,16 +10,17 @@ from pathlib import Path
 import tensorflow as tf
 
 from t2x.config.options import DataOptions
-from t2x.data.pipeline import store
-from t2x.data.text2class import Text2ClassProblem
-from t2x.data.text2self import Text2SelfProblem
-from t2x.data.text2text import Text2TextProblem
+from t2x.data.pipeline import store, stored_data
+from t2x.data.pipeline.stored_data import StoredData
 from t2x.data.text_problem import TextProblem
 from t2x.data.vocab.classes import Classes
 from t2x.data.vocab.special_ids import EOS
 from t2x.data.vocab.vocabulary_files import import_t2t_vocabulary, load_vocabulary
 from t2x.errors import UsageError
 from t2x.system import storage
+from t2x.tasks.language_modeling import Text2SelfProblem
+from t2x.tasks.text_classification import Text2ClassProblem
+from t2x.tasks.translation import Text2TextProblem
 
 KINDS: dict[str, type[TextProblem]] = {
     "text2text": Text2TextProblem,
@@ -93,71 +95,79 @@ def save_assets(problem: TextProblem, folder: Path) -> None:
     storage.write_json(folder / _KIND_FILE, {"kind": kind})
 
 
-class InPlace(TextProblem):
-    """A mixin for text problems that only indexes existing records, and leaves --data_dir alone."""
+@dataclasses.dataclass(frozen=True)
+class _InPlace(StoredData):
+    """An index of existing records."""
+
+    examples_per_part: int
 
     def parts(self) -> int:
         # Small shards are read together, so that batches find examples of similar length.
-        info = self._manifest["splits"]["train"]
-        return max(min(info["examples"] // self.examples_per_shard, len(info["shards"])), 1)
+        info = self.manifest["splits"]["train"]
+        return max(min(info["examples"] // self.examples_per_part, len(info["shards"])), 1)
 
-    def _folder_for(self, splits: Sequence[str], assets: Path | None) -> Path:
-        files = {split: list(map(str, self._shards(split))) for split in splits}
-        return store.folder_for(DataOptions().data_dir, self.name, [files, self._hashed_settings()])
 
-    def _generate(self, splits: Sequence[str], assets: Path | None) -> None:
-        self._folder = self._folder_for(splits, assets)
-        sources = [
-            *self._source_paths(splits),
-            *(file for split in splits for file in self._shards(split)),
-        ]
-        self._manifest = store.ensure(self._folder, sources, lambda f: self._index(f, splits))
-        self.assets = self._folder / "assets"
-        for kept in filter(None, [assets or self.warm_start_assets]):
-            if [f.read_bytes() for f in kept.glob("vocab.*")] != [
-                f.read_bytes() for f in self.assets.glob("vocab.*")
-            ]:
-                raise UsageError(
-                    f"The records of {self.name} were encoded with another vocabulary than that in"
-                    f" {kept}. Use the data that the model was trained on, or give raw text."
-                )
-
-    def _shards(self, split: str) -> list[Path]:
-        found = shards(self.data.data_dir, self.name, split)
-        if not found or len(found) != int(found[0].name.rpartition("-")[2]):
+def open_in_place(
+    problem: TextProblem, splits: Sequence[str], assets: Path | None, training: Path | None = None
+) -> StoredData:
+    """Stands in for `StoredData.of`. It only indexes the records, and leaves --data_dir alone."""
+    files = {split: _whole_set(problem, split) for split in splits}
+    settings = [
+        {split: list(map(str, each)) for split, each in files.items()},
+        problem.hashed_settings(),
+    ]
+    folder = store.folder_for(DataOptions().data_dir, problem.name, settings)
+    sources = [*stored_data.source_paths(problem, splits), *itertools.chain(*files.values())]
+    manifest = store.ensure(folder, sources, lambda staging: _index(problem, staging, splits))
+    for kept in filter(None, [assets or problem.warm_start_assets]):
+        first, second = (
+            [f.read_bytes() for f in each.glob("vocab.*")] for each in (kept, folder / "assets")
+        )
+        if first != second:
             raise UsageError(
-                f"{self.data.data_dir} has {len(found)} files {self.name}-{_FILE_NAMES[split]}-*,"
-                " which is not a whole set. Copy them all, or run t2t-datagen again."
+                f"The records of {problem.name} were encoded with another vocabulary than that in"
+                f" {kept}. Use the data that the model was trained on, or give raw text."
             )
-        return found
+    return _InPlace(folder, manifest, problem.examples_per_shard)
 
-    def _index(self, folder: Path, splits: Sequence[str]) -> store.Manifest:
-        save_assets(self, folder / "assets")
-        size, info, max_label = load_vocabulary(folder / "assets").size, {}, 0
-        for split in splits:
-            lengths = collections.Counter[int]()
-            for record in _records(self._shards(split)):
-                lengths[max(map(len, record.values()))] += 1
-                if isinstance(self, Text2ClassProblem):
-                    max_label = max(max_label, *record.pop("targets"))
-                if (max_id := max(max(ids, default=0) for ids in record.values())) >= size:
-                    raise UsageError(
-                        f"The records of {self.name} hold the id {max_id}, but the vocabulary has"
-                        f" {size} entries. Name the right one: --problem_options=vocab_file=FILE."
-                    )
-            info[split] = {
-                "examples": lengths.total(),
-                "shards": list(map(str, self._shards(split))),
-                "lengths": sorted(lengths.items()),
-            }
-        if isinstance(self, Text2ClassProblem):
-            declared = self.class_labels(self.data.data_dir)
-            Classes.save(folder / "assets", range(max_label + 1), declared)
-        return {
-            "problem": self.name,
-            "layout": {"inputs": "ids", "targets": "ids"},
-            "splits": info,
+
+def _whole_set(problem: TextProblem, split: str) -> list[Path]:
+    found = shards(problem.data.data_dir, problem.name, split)
+    if not found or len(found) != int(found[0].name.rpartition("-")[2]):
+        raise UsageError(
+            f"{problem.data.data_dir} has {len(found)} files {problem.name}-{_FILE_NAMES[split]}-*,"
+            " which is not a whole set. Copy them all, or run t2t-datagen again."
+        )
+    return found
+
+
+def _index(problem: TextProblem, folder: Path, splits: Sequence[str]) -> store.Manifest:
+    save_assets(problem, folder / "assets")
+    size, info, max_label = load_vocabulary(folder / "assets").size, {}, 0
+    for split in splits:
+        lengths = collections.Counter[int]()
+        for record in _records(_whole_set(problem, split)):
+            lengths[max(map(len, record.values()))] += 1
+            if isinstance(problem, Text2ClassProblem):
+                max_label = max(max_label, *record.pop("targets"))
+            if (max_id := max(max(ids, default=0) for ids in record.values())) >= size:
+                raise UsageError(
+                    f"The records of {problem.name} hold the id {max_id}, but the vocabulary has"
+                    f" {size} entries. Name the right one: --problem_options=vocab_file=FILE."
+                )
+        info[split] = {
+            "examples": lengths.total(),
+            "shards": list(map(str, _whole_set(problem, split))),
+            "lengths": sorted(lengths.items()),
         }
+    if isinstance(problem, Text2ClassProblem):
+        declared = problem.class_labels(problem.data.data_dir)
+        Classes.save(folder / "assets", range(max_label + 1), declared)
+    return {
+        "problem": problem.name,
+        "layout": {"inputs": "ids", "targets": "ids"},
+        "splits": info,
+    }
 
 
 def _vocabulary_named_after(name: str, data: DataOptions) -> Path | None:

@@ -1,25 +1,91 @@
-"""The encoders for regression on a text or on a pair of texts."""
+"""A number for each text, or for each pair of texts."""
 
+import functools
 import math
 import statistics
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+import tensorflow as tf
+
+from t2x import registry
+from t2x.data.batchers import TokenBatcher
 from t2x.data.description import Description, named_outputs
+from t2x.data.encoders.numbers import RegressionMetrics, numbers_in, with_offset
 from t2x.data.encoders.text import TextEncoder
 from t2x.data.encoders.text_pairs import TextPairEncoder
-from t2x.data.types import Arrays, Decoded, Record, Sample
+from t2x.data.files import numbers
+from t2x.data.files.cells import Percent, Row, shown
+from t2x.data.files.columns import FIRST_TEXT, SECOND_TEXT, TEXT, Chosen, Role
+from t2x.data.files.table import Table
+from t2x.data.parts import Metric
+from t2x.data.record_problem import ComposedProblem
+from t2x.data.sources import TableSource
+from t2x.data.types import Arrays, Decoded, Options, Record, Sample, Scores
 from t2x.errors import UsageError
+from t2x.layers.heads import Head
+from t2x.metrics import correlation_scores
+from t2x.metrics.mean import Mean
 from t2x.system import storage
 
 _FILE = "label_statistics.json"
+_NUMBER = Role(
+    "label",
+    "number",
+    ("score", "label", "target", "similarity", "rating", "value", "y", "labels"),
+    "number",
+)
+
+
+class ScoredTextSource(TableSource):
+    """Yields `{"inputs": text, "label": number}` for each row of the user's tables.
+
+    It has the options of `LabelledTextSource`, and `decimal`, the decimal separator.
+
+    Args:
+        is_pair: Whether each row has a second text, which becomes `second_inputs`.
+    """
+
+    _decimal = ""
+
+    def __init__(self, is_pair: bool = False) -> None:
+        self.roles = (FIRST_TEXT, SECOND_TEXT, _NUMBER) if is_pair else (TEXT, _NUMBER)
+
+    def default_options(self) -> Options:
+        return {**super().default_options(), "decimal": ""}
+
+    def check_options(self) -> None:
+        numbers.choose_decimals({}, self.options.decimal, "")
+
+    def label_in(self, row: Row, names: Sequence[str]) -> float:
+        cell = row.cell(names[0])
+        if isinstance(cell, str):
+            number = numbers.parse_number(cell, self._decimal)
+        else:
+            cell = cell.points if isinstance(cell, Percent) else cell
+            number = numbers.checked(cell) if isinstance(cell, int | float) else None
+        if number is None:
+            raise row.error(f"{shown(cell)[:60]!r} is not a number. Correct or remove it.")
+        return number
+
+    def _tables(self, split: str, paths: Sequence[Path] = ()) -> Iterator[tuple[Table, Chosen]]:
+        for table, chosen in super()._tables(split, paths):
+            (name,) = chosen["label"]
+            column = {name: numbers.Notation((row.get(name), row.where) for row in table.quietly())}
+            # A later file that does not show its separator has that of the one before.
+            given = self.options.decimal or ("" if column[name].shown else self._decimal)
+            self._decimal = numbers.choose_decimals(column, given, table.delimiter)[name]
+            yield table, chosen
 
 
 class Text2NumberEncoder(TextEncoder):
     """Encodes `{"inputs": text, "label": number}`. Labels are float32 of shape `[batch]`.
 
-    It describes the training labels with `label_mean` and `label_deviation`.
+    It describes the training labels with `label_mean` and `label_deviation`. If float32 could not
+    tell the labels apart, the model gets them less `label_offset`, which is added to its outputs.
     """
+
+    cuts_inputs = True
 
     def build_assets(self, samples: Iterable[Sample], folder: Path) -> None:
         super().build_assets(samples, folder)
@@ -27,7 +93,13 @@ class Text2NumberEncoder(TextEncoder):
         deviation = statistics.fmean((_number(sample) - mean) ** 2 for sample in samples) ** 0.5
         if not deviation:
             raise UsageError(f"Every training label is {mean:g}. Check the label's column.")
-        storage.write_json(folder / _FILE, {"label_mean": mean, "label_deviation": deviation})
+        offset = numbers.offset_for(mean, deviation)
+        labels = {"label_mean": mean - offset, "label_deviation": deviation, "label_offset": offset}
+        storage.write_json(folder / _FILE, labels)
+
+    @functools.cached_property
+    def _offset(self) -> float:
+        return storage.read_json(self.assets / _FILE).get("label_offset", 0.0)
 
     def describe(self) -> Description:
         labels = storage.read_json(self.assets / _FILE)
@@ -38,15 +110,18 @@ class Text2NumberEncoder(TextEncoder):
 
     def encode_samples(self, samples: list[Sample], split: str) -> Iterator[Record]:
         for sample, record in zip(samples, super().encode_samples(samples, split), strict=True):
-            yield {**record, "targets": _number(sample)}
+            yield {**record, "targets": _number(sample) - self._offset}
 
     def decode(self, features: Arrays, label: Arrays, prediction: Arrays) -> Decoded:
-        numbers = {"targets": label, "outputs": named_outputs(prediction)["outputs"]}
+        values = {"targets": label, "outputs": named_outputs(prediction)["outputs"]}
         return {
             "inputs": self.text_of(features, "inputs", features["inputs"]),
             # The text of a float32 has none of the noise digits that `float` would show.
-            **{name: float(str(value)) for name, value in numbers.items() if value is not None},
+            **{k: float(str(v)) + self._offset for k, v in values.items() if v is not None},
         }
+
+    def serving_outputs(self, predictions: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        return with_offset(predictions, self._offset)
 
 
 class TextPair2NumberEncoder(Text2NumberEncoder, TextPairEncoder):
@@ -58,3 +133,51 @@ def _number(sample: Sample) -> float:
     if not (isinstance(label, int | float) and math.isfinite(label)):
         raise UsageError(f"{sample.get('where', 'A sample')}: the label {label!r} is not a number.")
     return float(label)
+
+
+@registry.HEADS.register("regression")
+class _NumberHead(Head):
+    """Predicts the standardized label, so that one learning rate suits labels of any size."""
+
+    @property
+    def size(self) -> int:
+        return 1
+
+    def logits(self, outputs: tf.Tensor) -> tf.Tensor:
+        return outputs[:, 0] * self.description.label_deviation + self.description.label_mean
+
+    def losses(
+        self, logits: tf.Tensor, labels: tf.Tensor, label_smoothing: float
+    ) -> dict[str, tf.Tensor | Mean]:
+        return {"loss": tf.square((logits - labels) / self.description.label_deviation)}
+
+    def predictions(self, logits: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {"outputs": logits}
+
+
+class CorrelationMetrics(Metric):
+    """`pearson`, `spearman`, `rmse` and `mae`, for a problem whose outputs are numbers."""
+
+    def __call__(self, records: Sequence[Decoded]) -> Scores:
+        outputs, targets = numbers_in(records)
+        return {**correlation_scores(outputs, targets), **RegressionMetrics()(records)}
+
+
+@registry.register_problem
+class RegressText(ComposedProblem):
+    """Your own texts, each with a number, in CSV, TSV, JSON, Parquet or xlsx files."""
+
+    source = ScoredTextSource()
+    encoder = Text2NumberEncoder(vocab_size=4000)
+    batcher = TokenBatcher()
+    metrics = (CorrelationMetrics(),)
+
+
+@registry.register_problem
+class RegressPairs(ComposedProblem):
+    """Your own pairs of texts, each with a number, in CSV, TSV, JSON, Parquet or xlsx files."""
+
+    source = ScoredTextSource(is_pair=True)
+    encoder = TextPair2NumberEncoder(vocab_size=4000)
+    batcher = TokenBatcher()
+    metrics = (CorrelationMetrics(),)

@@ -1,23 +1,276 @@
-"""Translation problems: the user's own files, and Multi30k."""
+"""Text to text: translation, summarization and the like."""
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 
-import t2x
+import numpy as np
+import tensorflow as tf
+
 from t2x import registry
+from t2x.config.hparams import HParams
+from t2x.data.description import Description
+from t2x.data.encoders.text import TextEncoder
+from t2x.data.files import columns, delimited
+from t2x.data.files.cells import Row
+from t2x.data.files.columns import Role
+from t2x.data.files.download import fetch as download
+from t2x.data.files.lines import read_aligned
+from t2x.data.files.paths import expand_folders, format_suffix
+from t2x.data.files.table import table_format
+from t2x.data.parts import Encoder, Metric, Source
+from t2x.data.record_problem import MetricFn
+from t2x.data.sources import TableSource
+from t2x.data.synthetic.dates import written_dates
+from t2x.data.text_problem import ProblemTextEncoder, TextProblem
+from t2x.data.types import Arrays, Decoded, Options, Record, Sample, Scores, Tensors
+from t2x.errors import UsageError
+from t2x.metrics.bleu import bleu_tokenizer_for, make_bleu, translation_scores
+from t2x.system import storage
+from t2x.system.console import log
+
+_SOURCE = Role(
+    "inputs", "source", ("source", "src", "inputs", "input", "source_text", "input_text", "prompt")
+)
+_TARGET = Role(
+    "targets",
+    "target",
+    (
+        *("target", "tgt", "trg", "targets", "output", "outputs"),
+        *("target_text", "translation", "completion"),
+    ),
+)
+_BLEU_FILE, _LENGTHS_FILE = "bleu.json", "lengths.json"
+_MEASURED_SAMPLES = 2000
+_LEAST_EXTRA_LENGTH = 50
+
+
+class TextPairSource(TableSource):
+    """Yields `{"inputs": text, "targets": text}` from tables, or from two line-aligned files."""
+
+    roles = (_SOURCE, _TARGET)
+
+    def label_in(self, row: Row, names: Sequence[str]) -> str:
+        text = columns.text_in(row, names)
+        if not text and all(row[name] is None for name in names):
+            raise row.error("its target is missing. Fill it in, or remove the row.")
+        return text
+
+    def samples(self, split: str) -> Iterator[Sample]:
+        if self._holds_tables(split):
+            yield from super().samples(split)
+            return
+        sources, targets = map(expand_folders, self.problem.file_groups(split))
+        if len(sources) != len(targets):
+            raise UsageError(
+                f"There are {len(sources)} source files, such as {sources[0]}, but {len(targets)}"
+                f" target files, such as {targets[0]}. Give a target file for each source file."
+            )
+        for source, target in zip(sources, targets, strict=True):
+            yield from pair_samples(read_aligned(source, target, self.options.encoding))
+
+    def _holds_tables(self, split: str) -> bool:
+        groups, options = self.problem.file_groups(split), self.options
+        if len(groups) != 2:
+            return True
+        if options.delimiter == "none" or not all(group[0].exists() for group in groups):
+            return False
+        files = [expand_folders(group)[0] for group in groups]
+        formats = {table_format(file, options.encoding) for file in files}
+        suffixes = {format_suffix(file) for file in files}
+        if formats - {"delimited", "json", "jsonl"} or suffixes & {".json", ".jsonl", ".ndjson"}:
+            return True
+
+        def all_rows_split(file: Path) -> bool:
+            delimiters = "\t,;" if format_suffix(file) == ".csv" else "\t"
+            samples = (delimited.first_rows(file, options.encoding, each) for each in delimiters)
+            return any(sum(len(row) > 1 for row in rows) > 0.9 * len(rows) for rows in samples)
+
+        if "delimited" in formats and not all(map(all_rows_split, files)):
+            return False
+        if options.columns or options.delimiter or suffixes <= {".csv", ".tsv"}:
+            return True
+        raise UsageError(
+            f"{files[0]} and {files[1]} have columns on each line, so they may be two tables. If they"
+            " are, name the source and the target column, as in --problem_options=\"columns='1,2'\"."
+            " If they are a source file and a target file, give --problem_options=delimiter=none."
+        )
+
+
+def pair_samples(pairs: Iterable[Sequence[str]]) -> Iterator[dict[str, str]]:
+    """Yields `inputs` and `targets` for each pair, then logs how many had an empty side."""
+    count, example = 0, ""
+    for source, target in pairs:
+        if not (source.strip() and target.strip()):
+            count, example = count + 1, example or (source + target).strip()[:60]
+        yield {"inputs": source, "targets": target}
+    if count:
+        log.info(f"{count:,} pairs have an empty side, such as {example!r}. They are kept.")
+
+
+class Text2TextEncoder(TextEncoder):
+    """Encodes `{"inputs": text, "targets": text}`. It takes the arguments of `TextEncoder`.
+
+    It adds the option `source_prefix`, a text to put in front of every input. It cuts long inputs
+    only if the training targets are under half as long as their inputs, as summaries are. A
+    translation of a cut input would have words that the input lacks.
+    """
+
+    text_fields = ("inputs", "targets")
+    input_roles = (_SOURCE,)
+
+    def default_options(self) -> Options:
+        return {**super().default_options(), "source_prefix": ""}
+
+    def unhashed_options(self) -> Iterable[str]:
+        return [*super().unhashed_options(), *([] if self._prefix else ["source_prefix"])]
+
+    def build_assets(self, samples: Iterable[Sample], folder: Path) -> None:
+        super().build_assets(samples, folder)
+        chosen = _spread(samples)
+        inputs, targets = (
+            np.array([len(self.ids([self.field(sample, name)])[0]) for sample in chosen])
+            for name in ("inputs", "targets")
+        )
+        extra = max(round(1.2 * np.quantile(targets - inputs, 0.995)), _LEAST_EXTRA_LENGTH)
+        lengths = {"cuts_inputs": bool(2 * targets.sum() < inputs.sum()), "extra_length": extra}
+        storage.write_json(folder / _LENGTHS_FILE, lengths)
+
+    @property
+    def cuts_inputs(self) -> bool:  # type: ignore[override]
+        return self._lengths().get("cuts_inputs", False)
+
+    def decode_defaults(self) -> Options:
+        extra = self._lengths().get("extra_length", 0)
+        return {"extra_length": extra} if extra > _LEAST_EXTRA_LENGTH else {}
+
+    def input_limit(self, hparams: HParams) -> int:
+        # A model with a limit of its own reads the input and the target as one sequence.
+        limits = [hparams.max_length, self.vocabulary.max_length // 2] if self.cuts_inputs else []
+        return min(filter(None, limits), default=0)
+
+    def cut_inputs(self, features: Tensors, hparams: HParams) -> Tensors:
+        """Keeps a text's start. For a decoder it keeps the end too, which says what comes next."""
+        if not (limit := self.input_limit(hparams)):
+            return features
+        return self.keep_tokens(
+            features, limit, max(limit // 8, 1) if self.vocabulary.max_length else 1
+        )
+
+    def describe(self) -> Description:
+        return Description(**vars(super().describe()), task="text_to_text")
+
+    def encode_samples(self, samples: list[Sample], split: str) -> Iterator[Record]:
+        if prefix := self._prefix:
+            samples = [{**each, "inputs": prefix + self.field(each, "inputs")} for each in samples]
+        limit = self.vocabulary.max_length
+        longest = limit // 2 if self.cuts_inputs else None
+        for sample, record in zip(samples, super().encode_samples(samples, split), strict=True):
+            # Training drops such an example, because it is over the hparam max_length.
+            if (
+                split != "train"
+                and 0 < limit < len(record["inputs"][:longest] + record["targets"]) - 2
+            ):
+                raise UsageError(
+                    f"The example {sample['inputs'][:60]!r} and its target are over the {limit:,}"
+                    " tokens that the model reads. Shorten or remove it."
+                )
+            yield record
+
+    def encode(self, inputs: Sequence[str]) -> Arrays:
+        return super().encode([self._prefix + t if isinstance(t, str) else t for t in inputs])
+
+    def parse_tensor(self, texts: tf.Tensor) -> tf.Tensor:
+        texts = super().parse_tensor(texts)
+        return tf.where(tf.equal(texts, ""), "", self._prefix + texts) if self._prefix else texts
+
+    @property
+    def _prefix(self) -> str:
+        return self.options.get("source_prefix") or ""
+
+    def decode(self, features: Arrays, label: Arrays, prediction: Arrays) -> Decoded:
+        texts = {
+            name: self.text_of(features, name, ids)
+            for name, ids in [("inputs", features.get("inputs")), ("targets", label)]
+            if ids is not None
+        }
+        return {**texts, **self.decode_outputs(prediction)}
+
+    def _lengths(self) -> Options:
+        return (self.problem.assets and storage.read_json(self.assets / _LENGTHS_FILE)) or {}
+
+
+class TranslationMetrics(Metric):
+    """BLEU with its signature, chrF, and the fraction of outputs that match their target exactly.
+
+    The option `bleu_tokenizer` names a sacreBLEU tokenizer. By default one is chosen for the
+    script of the training targets.
+
+    Args:
+        target_text: Returns a sample's target text. By default that is its `targets`.
+    """
+
+    def __init__(self, target_text: Callable[[Sample], str] | None = None) -> None:
+        self._target_text = target_text or operator.itemgetter("targets")
+
+    def default_options(self) -> Options:
+        return {"bleu_tokenizer": ""}
+
+    def unhashed_options(self) -> Iterable[str]:
+        return ["bleu_tokenizer"]
+
+    def check_options(self) -> None:
+        if tokenizer := self.options.get("bleu_tokenizer"):
+            make_bleu(tokenizer)
+
+    def build_assets(self, samples: Iterable[Sample], folder: Path) -> None:
+        targets = [self._target_text(sample)[:500] for sample in _spread(samples)]
+        storage.write_json(folder / _BLEU_FILE, {"tokenizer": bleu_tokenizer_for(targets)})
+
+    def __call__(self, records: Sequence[Decoded]) -> Scores:
+        # If the assets name no tokenizer, one is chosen for the references.
+        saved = (self.problem.assets and storage.read_json(self.assets / _BLEU_FILE)) or {}
+        return translation_scores(
+            [record["outputs"] for record in records],
+            [record["targets"] for record in records],
+            self.options.get("bleu_tokenizer") or saved.get("tokenizer"),
+        )
+
+
+class _Encoder(ProblemTextEncoder, Text2TextEncoder):  # type: ignore[misc]
+    pass
+
+
+class Text2TextProblem(TextProblem):
+    """Text to text. `generate_samples` yields `{"inputs": text, "targets": text}`.
+
+    It is composed of a `Text2TextEncoder`, a `TokenBatcher` and `TranslationMetrics`. A model gets
+    `features["inputs"]` and labels as padded int32 ids of shape `[batch, length]`, and each
+    sequence ends with the vocabulary's `eos_id`. `batch_size` counts the tokens of each of the two,
+    with padding.
+    """
+
+    text_fields = ("inputs", "targets")
+
+    def create_encoder(self) -> Encoder:
+        return _Encoder(self)
+
+    def create_metrics(self) -> Sequence[MetricFn]:
+        return [TranslationMetrics(lambda sample: self.field(sample, "targets"))]
 
 
 @registry.register_problem
-class TranslateText(t2x.Text2TextProblem):
+class TranslateText(Text2TextProblem):
     """Your own pairs: source,target line files, or CSV, TSV, JSON, Parquet or xlsx tables."""
 
     takes_files = True
 
-    def create_source(self) -> t2x.data.Source:
-        return t2x.data.TextPairSource()
+    def create_source(self) -> Source:
+        return TextPairSource()
 
 
 @registry.register_problem
-class TranslateEndeMulti30k(t2x.Text2TextProblem):
+class TranslateEndeMulti30k(Text2TextProblem):
     """Multi30k English to German, 29,000 captions (Elliott et al. 2016; non-commercial research)."""
 
     address = (
@@ -25,15 +278,35 @@ class TranslateEndeMulti30k(t2x.Text2TextProblem):
         "a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw"
     )
 
-    def generate_samples(
-        self, data_dir: str, tmp_dir: str, dataset_split: str
-    ) -> Iterator[t2x.data.Sample]:
+    def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Iterator[Sample]:
         stem = {"train": "train", "eval": "val", "test": "test_2016_flickr"}[dataset_split]
         source, target = (
-            t2x.data.download(f"{self.address}/{name}.gz", tmp_dir, _MULTI30K_SHA256[name])
+            download(f"{self.address}/{name}.gz", tmp_dir, _MULTI30K_SHA256[name])
             for name in (f"{stem}.en", f"{stem}.de")
         )
-        return t2x.data.pair_samples(t2x.data.read_aligned(source, target))
+        return pair_samples(read_aligned(source, target))
+
+
+@registry.register_problem
+class Dates(Text2TextProblem):
+    """Written dates to ISO form: "March 3rd, 1987" to "1987-03-03". Generated locally."""
+
+    vocab_type = "character"
+
+    def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Iterator[Sample]:
+        return pair_samples(written_dates(dataset_split))
+
+
+def _spread(samples: Iterable[Sample]) -> list[Sample]:
+    """Returns a few thousand samples at even steps, so that they cover all of a sorted file."""
+    kept: list[Sample] = []
+    stride = 1
+    for number, sample in enumerate(samples):
+        if number % stride == 0:
+            kept.append(sample)
+            if len(kept) == 2 * _MEASURED_SAMPLES:
+                kept, stride = kept[::2], 2 * stride
+    return kept
 
 
 _MULTI30K_SHA256 = {

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from t2x.data.problem import Problem
 from t2x.data.files.masks import MaskClasses
+from t2x.data.problem import Problem
 from t2x.data.vocab.classes import Classes
 from t2x.data.vocab.label_spellings import loose_form
 from t2x.data.vocab.vocabulary_files import token_names

@@ -27,13 +27,13 @@ from support import (
 import t2x
 from t2x.cli import convert, exporter, trainer
 from t2x.cluster.launcher import free_addresses
-from t2x.data.lookup import make_problem
 from t2x.data.vocab.vocabulary_files import import_t2t_vocabulary, load_vocabulary
 from t2x.inference.saved import saved_model_fn
 from t2x.run_dir.checkpoints import find_checkpoint
 from t2x.run_dir.derived import add_checkpoint
 from t2x.run_dir.directory import RunDir
 from t2x.t2t import common_hparams
+from t2x.tasks.lookup import make_problem
 from t2x.training.learning_rate import learning_rate
 
 T2T = FIXTURES / "t2t"

@@ -18,13 +18,13 @@ from support import TEXT, train
 import t2x
 from t2x import registry
 from t2x.cli import datagen
-from t2x.data.lookup import make_problem
-from t2x.data.pipeline import store
-from t2x.data.pipeline.token_batches import plan_batches
 from t2x.data.files.download import fetch
 from t2x.data.files.word_vectors import WordVectors, save_vectors
+from t2x.data.pipeline import store
+from t2x.data.pipeline.token_batches import plan_batches
 from t2x.data.vocab.vocabulary_files import build_vocabulary, load_vocabulary
 from t2x.metrics import confusion, confusion_scores, coref_scores
+from t2x.tasks.lookup import make_problem
 
 CORPUS = ["the  cat sat ", " on <EOS> the mat", "Größe\tzählt", ""]
 

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import t2x
-from t2x.data.lookup import make_problem
 from t2x.data.files import MAX_LINE_CHARACTERS, images, read_aligned, read_lines
+from t2x.tasks.lookup import make_problem
 
 PAIRS = [("Hello, world", "Hallo; Welt"), ('She said "no"', "Größe"), ("a", "b")]
 CSV = 'source,target\n"Hello, world",Hallo; Welt\n"She said ""no""",Größe\na,b\n'

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 import t2x
-from t2x.data.lookup import make_problem
+from t2x.data.files import download
 from t2x.data.pipeline import hold_out
 from t2x.data.pipeline.records import Spool
-from t2x.data.files import download
+from t2x.tasks.lookup import make_problem
 
 ROWS = "".join(f"{n},text {n},{'neg' if n < 12 else 'pos'}\n" for n in range(20))
 

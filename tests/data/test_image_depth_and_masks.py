@@ -13,8 +13,8 @@ from support import records, train
 
 import t2x
 from t2x.cli import exporter
-from t2x.data.lookup import make_problem
 from t2x.data.files import images
+from t2x.tasks.lookup import make_problem
 
 DEEP = np.random.default_rng(0).integers(0, 1 << 16, (5, 7, 3), np.uint16)
 

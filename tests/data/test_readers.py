@@ -20,8 +20,8 @@ import xopen
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 import t2x
-from t2x.data.lookup import make_problem
 from t2x.data.files import MAX_LINE_CHARACTERS
+from t2x.tasks.lookup import make_problem
 
 PAIRS = [
     ("Good morning, Anna.", "Guten Morgen, Anna."),

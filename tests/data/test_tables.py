@@ -13,8 +13,8 @@ import tensorflow as tf
 
 import t2x
 from t2x import registry
-from t2x.data.tables.profile import Profile
 from t2x.metrics.classification import roc_auc
+from t2x.tasks.tables.profile import Profile
 
 ROWS = [
     {"age": 30, "city": "Oslo", "pay": 1234.5, "label": "no"},

@@ -9,10 +9,10 @@ import pytest
 import sacrebleu
 
 import t2x
-from t2x.data.lookup import make_problem
 from t2x.data.files.coref_files import read_corpus
 from t2x.data.vocab.classes import Classes
 from t2x.metrics import translation_scores
+from t2x.tasks.lookup import make_problem
 
 CHINESE = ["狗在公园里跑步。", "今天下了很多雨。", "我们读了一本好书。"]
 

@@ -10,7 +10,7 @@ from support import ROOT
 import t2x
 from t2x import registry
 from t2x.cli import datagen
-from t2x.data.lookup import make_problem
+from t2x.tasks.lookup import make_problem
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ from support import assert_same, records, train
 
 import t2x
 from t2x import metrics
-from t2x.data.lookup import make_problem
 from t2x.data.pipeline.stream import Position, Stream
+from t2x.tasks.lookup import make_problem
 
 WORDS = ["ant", "bee", "cat", "dog"]
 PAIRS = [(a, b) for a in WORDS for b in WORDS] * 5

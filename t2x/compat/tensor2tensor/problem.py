@@ -21,7 +21,9 @@ from t2x.compat.tf1 import tf1_behavior
 from t2x.config.hparams import HParams
 from t2x.config.options import DataOptions
 from t2x.data.description import Description, named_outputs
+from t2x.data.files.columns import TEXT
 from t2x.data.input_context import InputContext
+from t2x.data.input_reader import InputReader
 from t2x.data.pipeline.example_batches import count_dataset
 from t2x.data.problem import Problem, feature_spec
 from t2x.data.types import Arrays, Decoded, Options, RawInput, Scores, Specs, Tensors
@@ -62,6 +64,11 @@ class Tensor2TensorProblem(Problem):
     @property
     def has_text_inputs(self) -> bool:  # type: ignore[override]
         return self.layout.reads_text
+
+    @property
+    def has_metrics(self) -> bool:  # type: ignore[override]
+        layout = self.layout
+        return layout.writes_class or (layout.writes_text and layout.has_inputs)
 
     @property
     def layout(self) -> Layout:
@@ -148,6 +155,9 @@ class Tensor2TensorProblem(Problem):
     def count_tokens(self, features: Tensors, labels: Tensors) -> tf.Tensor | None:
         return tf.math.count_nonzero(labels) if self.layout.writes_text else None
 
+    def input_reader(self) -> InputReader:
+        return InputReader(self, [TEXT] * self.layout.reads_text, keeps_lines=True)
+
     def parse_input(self, line: str, path: Path, number: int) -> RawInput:
         return line.strip() or (None if self.layout.has_inputs else "")
 
@@ -189,11 +199,10 @@ class Tensor2TensorProblem(Problem):
         return record
 
     def score(self, records: Sequence[Decoded]) -> Scores:
-        layout = self.layout
-        if not (layout.writes_class or (layout.writes_text and layout.has_inputs)):
+        if not self.has_metrics:
             return {}
         outputs, targets = ([str(each[key]) for each in records] for key in ("outputs", "targets"))
-        if layout.writes_class:
+        if self.layout.writes_class:
             return {"accuracy": float(np.mean(np.array(outputs) == np.array(targets)))}
         return translation_scores(outputs, targets)
 

@@ -6,8 +6,8 @@ from tensor2tensor.layers.modalities import ModalityType
 from tensor2tensor.utils import hparam
 
 from t2x.data.problem import Problem
-from t2x.data.text2self import Text2SelfProblem
 from t2x.errors import UsageError
+from t2x.tasks.language_modeling import Text2SelfProblem
 
 
 def described(problem: Problem) -> t2t_problem.Problem:

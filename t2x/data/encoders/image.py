@@ -12,9 +12,9 @@ import tensorflow as tf
 
 from t2x.config.hparams import HParams
 from t2x.data.description import Description
-from t2x.data.parts import Encoder
 from t2x.data.files.columns import Role
 from t2x.data.files.images import ImageSource, cast_pixels, pixel_type, read_pixels, resized
+from t2x.data.parts import Encoder
 from t2x.data.types import Arrays, Options, RawInput, Sample, Specs
 from t2x.errors import UsageError
 from t2x.system import storage
@@ -35,7 +35,9 @@ class ImageEncoder(Encoder):
         max_size: The default of the option `max_size`, the longest side after resizing.
     """
 
-    input_roles = (Role("inputs", "image", ("image", "path", "image_path", "file", "file_name", "filename")),)
+    input_roles = (
+        Role("inputs", "image", ("image", "path", "image_path", "file", "file_name", "filename")),
+    )
 
     def __init__(self, max_size: int = 64) -> None:
         self._max_size = max_size

@@ -173,7 +173,9 @@ class TextEncoder(Encoder):
         """Removes the tokens of `inputs`, and of any `segment_ids`, where `is_kept` is false."""
         padding = {"inputs": self.vocabulary.pad_id, "segment_ids": 0}
         return {
-            name: tf.ragged.boolean_mask(value, is_kept).to_tensor(padding[name]) if name in padding else value
+            name: tf.ragged.boolean_mask(value, is_kept).to_tensor(padding[name])
+            if name in padding
+            else value
             for name, value in features.items()
         }
 
@@ -216,7 +218,11 @@ class TextEncoder(Encoder):
                 f"The problem {self.problem.name} predicts from text. Give a list of str."
             )
         rows, limit = self.ids(inputs), self.vocabulary.max_length
-        if not self.cuts_inputs and "targets" in self.text_fields and 0 < limit < len(longest := max(rows, key=len)):
+        if (
+            not self.cuts_inputs
+            and "targets" in self.text_fields
+            and 0 < limit < len(longest := max(rows, key=len))
+        ):
             raise UsageError(
                 f"The text {inputs[rows.index(longest)][:60]!r} has {len(longest):,} tokens, and the"
                 f" model reads at most {limit:,}. Shorten it."
@@ -249,7 +255,9 @@ class TextEncoder(Encoder):
 
     def parse_tensor(self, texts: tf.Tensor) -> tf.Tensor:
         """Does what `parse_input` does, to a vector of strings in an exported model."""
-        return tf.strings.regex_replace(texts, f"^{SPACE}+|{SPACE}+$" if self._strips else f"^{SPACE}+$", "")
+        return tf.strings.regex_replace(
+            texts, f"^{SPACE}+|{SPACE}+$" if self._strips else f"^{SPACE}+$", ""
+        )
 
     def serving_inputs(self, hparams: HParams) -> tuple[dict[str, tf.Tensor], Tensors]:
         """Takes raw strings, or padded ids if the vocabulary is not a `GraphVocabulary`."""
@@ -282,7 +290,9 @@ def comparable(text: str) -> str:
 def ends_of(is_token: tf.Tensor, count: int | tf.Tensor, last: int) -> tf.Tensor:
     """Marks up to `count` true places in each row: the `last` ones, and the first of the others."""
     ones = tf.cast(is_token, tf.int32)
-    return is_token & ((tf.cumsum(ones, 1) <= count - last) | (tf.cumsum(ones, 1, reverse=True) <= last))
+    return is_token & (
+        (tf.cumsum(ones, 1) <= count - last) | (tf.cumsum(ones, 1, reverse=True) <= last)
+    )
 
 
 def padded(rows: Sequence[Sequence[int]], value: int) -> np.ndarray:

@@ -9,8 +9,8 @@ from t2x.config.hparams import HParams
 from t2x.data.description import Description
 from t2x.data.encoders.text import TextEncoder, ends_of, padded
 from t2x.data.files.columns import FIRST_TEXT, SECOND_TEXT
-from t2x.data.parts import Encoder
 from t2x.data.files.lines import line_error
+from t2x.data.parts import Encoder
 from t2x.data.types import Arrays, RawInput, Record, Sample, Specs, Tensors
 from t2x.data.vocab.vocabulary import GraphVocabulary
 from t2x.errors import UsageError
@@ -44,10 +44,15 @@ class TextPairEncoder(TextEncoder):
             return features
         vocabulary, is_second = self.vocabulary, features["segment_ids"] > 0
         is_first = tf.not_equal(features["inputs"], vocabulary.pad_id) & ~is_second
-        first, second = (tf.reduce_sum(tf.cast(each, tf.int32), 1, keepdims=True) for each in (is_first, is_second))
+        first, second = (
+            tf.reduce_sum(tf.cast(each, tf.int32), 1, keepdims=True)
+            for each in (is_first, is_second)
+        )
         special = len(vocabulary.start_ids) + len(vocabulary.separator_ids)
         first = tf.minimum(first, tf.maximum(limit - second, special + (limit - special - 1) // 2))
-        is_kept = ends_of(is_first, first, len(vocabulary.separator_ids)) | ends_of(is_second, limit - first, 1)
+        is_kept = ends_of(is_first, first, len(vocabulary.separator_ids)) | ends_of(
+            is_second, limit - first, 1
+        )
         return self.masked(features, is_kept)
 
     def parse_input(self, line: str, path: Path, number: int) -> RawInput:
@@ -77,7 +82,10 @@ class TextPairEncoder(TextEncoder):
             return Encoder.serving_inputs(self, hparams)
         texts = {name: tf.compat.v1.placeholder(tf.string, [None]) for name in self.text_fields}
         ends = tf.fill([tf.size(texts["inputs"]), 1], vocabulary.eos_id)
-        first, second = (tf.concat([vocabulary.encode_tensor(self.parse_tensor(t)), ends], 1) for t in texts.values())
+        first, second = (
+            tf.concat([vocabulary.encode_tensor(self.parse_tensor(t)), ends], 1)
+            for t in texts.values()
+        )
         return texts, {
             "inputs": tf.concat([first, second], 1).to_tensor(vocabulary.pad_id),
             "segment_ids": tf.concat([tf.zeros_like(first), tf.ones_like(second)], 1).to_tensor(),

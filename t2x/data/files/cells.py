@@ -93,7 +93,9 @@ def shown(value: object) -> str:
     return storage.to_json(value) if isinstance(value, list | dict | np.ndarray) else str(value)
 
 
-def flattened(fields: Mapping[Any, Any], paths: Collection[str] = (), prefix: str = "") -> dict[str, Any]:
+def flattened(
+    fields: Mapping[Any, Any], paths: Collection[str] = (), prefix: str = ""
+) -> dict[str, Any]:
     """Returns the fields of an object, with field b of a nested object a under the name `a.b`.
 
     A list is opened in the same way if one of `paths`, such as `turns.0`, leads into it.

@@ -1,6 +1,7 @@
 """Chooses the column for each role in a table, and finds the same columns in later tables."""
 
 import dataclasses
+import json
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -19,6 +20,7 @@ Chosen = dict[str, list[str]]
 
 _FILE = "roles.json"
 _ID_NAME = re.compile(r"(.*_)?(id|idx|index|uid|uuid|guid)|no\.?|nr\.?|#|row|unnamed:_\d+|__.*__")
+_JSON_ESCAPES = {"\\'": "'", '"': '\\"', "\\x": "\\u00"}
 _INDICATORS = {"0": False, "1": True, "0.0": False, "1.0": True, "false": False, "true": True}
 
 
@@ -103,10 +105,14 @@ class Columns:
             return name.replace("_", " ") if re.fullmatch(r"column_\d+", name) else repr(name[:60])
 
         def some(names: Sequence[str], joint: str) -> str:
-            return joint.join(map(title, names[:20])) + f" and {len(names) - 20:,} more" * (len(names) > 20)
+            return joint.join(map(title, names[:20])) + f" and {len(names) - 20:,} more" * (
+                len(names) > 20
+            )
 
         used = {name for names in self.chosen.values() for name in names}
-        lines = {"Columns": ", ".join(f"{r.title} from {some(self.chosen[r.key], ' + ')}" for r in roles)}
+        lines = {
+            "Columns": ", ".join(f"{r.title} from {some(self.chosen[r.key], ' + ')}" for r in roles)
+        }
         if unused := [name for name in self.names if name not in used]:
             lines["Unused columns"] = some(unused, ", ")
         return lines
@@ -114,11 +120,17 @@ class Columns:
 
 def expected_names(roles: Sequence[Role], given: str, training: Columns | None) -> ExpectedNames:
     """Returns the names that a table for `roles` may have in its header."""
-    known = [*listed(given), *listed(given.replace("+", ",")), *(training.names if training else ())]
+    known = [
+        *listed(given),
+        *listed(given.replace("+", ",")),
+        *(training.names if training else ()),
+    ]
     return ExpectedNames(known, [name for role in roles for name in role.names])
 
 
-def choose(table: Table, roles: Sequence[Role], given: str = "", training: Columns | None = None) -> Chosen:
+def choose(
+    table: Table, roles: Sequence[Role], given: str = "", training: Columns | None = None
+) -> Chosen:
     """Returns the columns of each role.
 
     Args:
@@ -143,7 +155,9 @@ def choose(table: Table, roles: Sequence[Role], given: str = "", training: Colum
             raise lacks(table, absent)
         chosen = _infer(table, roles)
         # A column that had another role in training, or none, must not stand in for a missing one.
-        others = {*map(normalize, training.names)} - {normalize(n) for c in wanted.values() for n in c}
+        others = {*map(normalize, training.names)} - {
+            normalize(n) for c in wanted.values() for n in c
+        }
         if any(normalize(name) in others for names in chosen.values() for name in names):
             raise lacks(table, absent)
         return chosen
@@ -187,6 +201,25 @@ def indicator(text: str) -> bool | None:
     return _INDICATORS.get(text.strip().lower())
 
 
+def list_in(text: str) -> list[str] | None:
+    """Returns the items of a list as JSON, Python or NumPy writes it, or None for another text."""
+    if not (found := re.fullmatch(r"\s*\[(.*)\]\s*", text, re.S)):
+        return None
+    items = re.findall(r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s,]+)""", found[1])
+    return [
+        re.sub(r"^(\d+)\.0*$", r"\1", bare) or _unescaped(double or single)
+        for double, single, bare in items
+    ]
+
+
+def _unescaped(text: str) -> str:
+    as_json = re.sub(r'\\.|"', lambda found: _JSON_ESCAPES.get(found[0], found[0]), text)
+    try:
+        return json.loads(f'"{as_json}"', strict=False)
+    except ValueError:
+        return text
+
+
 def listed(option: str) -> list[str]:
     """Splits the value of an option at its commas."""
     return [part.strip() for part in (option or "").split(",") if part.strip()]
@@ -223,13 +256,26 @@ def _infer(table: Table, roles: Sequence[Role]) -> Chosen:
             f" {', '.join(table.names[:50])}. Give its name or number, as in"
             f" --problem_options=\"label='{(usual or table.names)[-1]}'\"."
         )
-    taken, rest = [n for names in chosen.values() for n in names], [r for r in roles if r.key not in chosen]
-    free = {n: table.texts(n) for n in table.names if n not in taken and not _ID_NAME.fullmatch(normalize(n))}
+    taken, rest = (
+        [n for names in chosen.values() for n in names],
+        [r for r in roles if r.key not in chosen],
+    )
+    free = {
+        n: table.texts(n)
+        for n in table.names
+        if n not in taken and not _ID_NAME.fullmatch(normalize(n))
+    }
     if len(free) > len(rest):
         free = {name: cells for name, cells in free.items() if any(cells)}
     if len(free) > len(rest):  # Different numbers may be the very thing to predict.
         is_numeric = any(role.kind == "number" for role in rest)
-        free = {n: c for n, c in free.items() if not (_counts_rows(c) or (_is_id(c) and not (is_numeric and all(map(holds_number, c)))))}
+        free = {
+            n: c
+            for n, c in free.items()
+            if not (
+                _counts_rows(c) or (_is_id(c) and not (is_numeric and all(map(holds_number, c))))
+            )
+        }
     if rest and rest[-1].kind in ("class", "classes", "number"):
         label = rest.pop()
         chosen[label.key] = _label_among(label.kind, free, len(rest))
@@ -237,10 +283,16 @@ def _infer(table: Table, roles: Sequence[Role]) -> Chosen:
     for is_text in (_has_words, lambda cells: not _repeats(cells), _has_sentences):
         if len(free) > len(rest):
             free = {name: cells for name, cells in free.items() if is_text(cells)}
-    are_counted = len(roles) > 1 and any(map(_counts_rows, free.values())) and any(map(_has_words, free.values()))
+    are_counted = (
+        len(roles) > 1
+        and any(map(_counts_rows, free.values()))
+        and any(map(_has_words, free.values()))
+    )
     # Only their order tells a source from its target.
     is_directed = len(rest) == len(roles) > 1 and not table.is_ordered
-    if len(free) == len(rest) and not (are_counted or (is_directed and not _are_translations(free))):
+    if len(free) == len(rest) and not (
+        are_counted or (is_directed and not _are_translations(free))
+    ):
         chosen.update({role.key: [name] for role, name in zip(rest, free, strict=True)})
     if all(chosen.get(role.key) for role in roles):
         return {role.key: chosen[role.key] for role in roles}
@@ -260,9 +312,13 @@ def _by_name(table: Table, roles: Sequence[Role]) -> Chosen:
 def _label_among(kind: str, columns: dict[str, list[str]], num_texts: int) -> list[str]:
     """Returns the label's columns, or nothing if it is unclear. `num_texts` others are needed."""
     if kind == "number":
-        found = [n for n, cells in columns.items() if 2 * sum(map(holds_number, cells)) > len(cells)]
+        found = [
+            n for n, cells in columns.items() if 2 * sum(map(holds_number, cells)) > len(cells)
+        ]
         return found if len(found) == 1 else []
-    indicators = [n for n, cells in columns.items() if None not in map(indicator, filter(None, cells))]
+    indicators = [
+        n for n, cells in columns.items() if None not in map(indicator, filter(None, cells))
+    ]
     if kind == "classes" and indicators[1:]:
         return indicators
     if len(columns) > num_texts + 1:
@@ -280,7 +336,9 @@ def _label_among(kind: str, columns: dict[str, list[str]], num_texts: int) -> li
 def _unclear(table: Table, roles: Sequence[Role]) -> UsageError:
     titles = [role.title for role in roles]
     if len(table.names) == 1 < len(roles) and table.is_ordered:
-        other = " If a character separates them, give the option delimiter." * (table.delimiter == delimited.NONE)
+        other = " If a character separates them, give the option delimiter." * (
+            table.delimiter == delimited.NONE
+        )
         return UsageError(
             f"{table.name} has one column, so the {titles[-1]} is missing. Give a table with the"
             f" columns {' and '.join(titles)}.{other}"

@@ -58,7 +58,10 @@ def first_rows(path: Path, encoding: str | None, delimiter: str) -> list[list[st
 
 
 def choose_delimiter(
-    path: Path, encoding: str | None, count_names: Callable[[Sequence[str]], int], expected: str = ""
+    path: Path,
+    encoding: str | None,
+    count_names: Callable[[Sequence[str]], int],
+    expected: str = "",
 ) -> str:
     """Returns the delimiter that reveals a header, or else the one that splits the rows alike.
 
@@ -182,7 +185,7 @@ def cells_are_quoted(path: Path, encoding: str | None) -> bool:
 
 def given_delimiter(option: str) -> str:
     """Returns the character that the option `delimiter` names, or "" if it is not set."""
-    given = {"tab": "\t", "\\t": "\t"}.get(option, option or "")
+    given = {"tab": "\t", "\\t": "\t", "none": NONE}.get(option, option or "")
     if len(given) > 1 or given in ('"', "\n", "\r"):
         raise UsageError(f"The option delimiter takes one character or 'tab', not {given!r}.")
     return given

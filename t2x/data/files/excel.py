@@ -65,7 +65,9 @@ def read_sheet(path: Path, name: str) -> Iterator[tuple[int, list[Any]]]:
         # A workbook that is read row by row tells neither of these.
         last_rows, formulas = dict[tuple[int, int], int](), set[tuple[int, int]]()
         for block in _blocks(archive, _part_of(archive, name)):
-            for left, top, _, bottom in (range_boundaries(r.decode()) for r in _MERGED.findall(block)):
+            for left, top, _, bottom in (
+                range_boundaries(r.decode()) for r in _MERGED.findall(block)
+            ):
                 last_rows[top, left] = bottom
             formulas.update(coordinate_to_tuple(r.decode()) for r in _UNCALCULATED.findall(block))
         merged: dict[int, tuple[int, Any]] = {}
@@ -88,13 +90,18 @@ def _opened(path: Path) -> Iterator[tuple[openpyxl.Workbook, zipfile.ZipFile]]:
             archive = zipfile.ZipFile(file)
             # This refuses a huge cell before the XML parser holds it in memory.
             for name in filter(re.compile(r"\.xml$").search, archive.namelist()):
-                if any(b"<" not in block[:-1] and len(block) > MAX_LINE_CHARACTERS for block in _blocks(archive, name)):
+                if any(
+                    b"<" not in block[:-1] and len(block) > MAX_LINE_CHARACTERS
+                    for block in _blocks(archive, name)
+                ):
                     raise UsageError(
                         f"{path} has a cell of over {MAX_LINE_CHARACTERS:,} characters. Split it."
                     )
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # They concern styles, which are not used here.
-                book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+                book = openpyxl.load_workbook(
+                    file, read_only=True, data_only=True, keep_links=False
+                )
             yield book, archive
         except UsageError:
             raise

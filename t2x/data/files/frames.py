@@ -22,8 +22,7 @@ def with_frames_saved(data: DataOptions) -> DataOptions:
             from t2x.data.files.parquet import as_table
 
             cells, content = list(table_in_memory(rows)), io.BytesIO()
-            names = dict.fromkeys(key for row in cells for key in row)
-            pyarrow.parquet.write_table(as_table(cells, list(names)), content)
+            pyarrow.parquet.write_table(as_table(cells), content)
             digest = hashlib.sha256(content.getbuffer()).hexdigest()
             path = local_path(data.data_dir) / "frames" / f"{digest[:16]}.parquet"
             if not path.exists():

@@ -109,7 +109,11 @@ class Grid:
                 yield doubtful
                 doubtful = None
             row = Row(f"{self._path}, {self._unit} {number}", zip(names, cells, strict=False))
-            if header and normalize(texts[0]) == header[0] and [*map(normalize, self._fit(texts))] == header:
+            if (
+                header
+                and normalize(texts[0]) == header[0]
+                and [*map(normalize, self._fit(texts))] == header
+            ):
                 say(f"{self._path}: skipped the header, repeated on {self._unit} {number}.")
                 blanks += 1
                 continue
@@ -149,7 +153,9 @@ class Grid:
         first, *body = map(self._fit, rows[titles:])
         if has_header is None and named:
             if any(_filled(row) >= _filled(first) for row in rows[:titles]):
-                cause = f"it looks like a header, but the rows above it look like data. {_SAY_WHICH}"
+                cause = (
+                    f"it looks like a header, but the rows above it look like data. {_SAY_WHICH}"
+                )
                 raise self._error(titles, cause)
             has_header = True
         elif has_header is None:
@@ -166,7 +172,9 @@ class Grid:
                     " or give header=false.",
                 )
             if has_header is None:
-                raise self._error(titles, f"{_start_of(first)} may be a header or an example. {_SAY_WHICH}")
+                raise self._error(
+                    titles, f"{_start_of(first)} may be a header or an example. {_SAY_WHICH}"
+                )
         if titles and not has_header:
             raise self._error(
                 0,
@@ -185,7 +193,9 @@ class Grid:
             is_short = bool(self._delimiter) and len(row) < width and _filled(row) <= 2 < width
             return is_short or _filled(row) == 1 < usual or (_filled(row) == 2 and usual > 4)
 
-        count = len(list(itertools.takewhile(is_title, rows[: min(len(rows) - 1, _MAX_TITLE_ROWS)])))
+        count = len(
+            list(itertools.takewhile(is_title, rows[: min(len(rows) - 1, _MAX_TITLE_ROWS)]))
+        )
         # A row of full width with few values is data, unless a header follows it.
         return 0 if len(rows[0]) == width > 2 and any(map(holds_number, rows[count])) else count
 
@@ -198,12 +208,20 @@ class Grid:
         place, *others = (n for n, text in enumerate(texts) if text)
         if not (others and all(holds_number(texts[n]) for n in others)):
             return False
-        data = [row for row in self._sample if not any(map(_TOTAL.fullmatch, row[place].rstrip(": ").split()))]
+        data = [
+            row
+            for row in self._sample
+            if not any(map(_TOTAL.fullmatch, row[place].rstrip(": ").split()))
+        ]
         if not data or len(self._sample) - len(data) > max(len(data) // 4, 1):
             return False
-        if len(data) > 2 and all(_size(texts[n]) > max(_size(row[n]) for row in data) for n in others):
+        if len(data) > 2 and all(
+            _size(texts[n]) > max(_size(row[n]) for row in data) for n in others
+        ):
             return True
-        is_new = len(others) + 1 < self.width or any(all(row[n] != texts[n] for row in data) for n in others)
+        is_new = len(others) + 1 < self.width or any(
+            all(row[n] != texts[n] for row in data) for n in others
+        )
         is_alone = len(self._sample) - len(data) <= 1
         return None if is_new and is_alone and _TOTAL.fullmatch(title) else False
 

@@ -32,7 +32,10 @@ def normalize(name: str) -> str:
 
 
 def is_header(
-    first: Texts, rows: Sequence[Texts], all_rows: Callable[[], Iterable[Texts]], usual: Collection[str]
+    first: Texts,
+    rows: Sequence[Texts],
+    all_rows: Callable[[], Iterable[Texts]],
+    usual: Collection[str],
 ) -> bool | None:
     """Compares the first row of a table with the others.
 
@@ -50,7 +53,9 @@ def is_header(
     is_known = [normalize(name) in _COLUMN_WORDS or normalize(name) in usual for name in names]
     if not rows:
         return None if all(is_known) else False
-    columns = [[row[n] for row in rows if not _MISSING.fullmatch(row[n])] for n in range(len(first))]
+    columns = [
+        [row[n] for row in rows if not _MISSING.fullmatch(row[n])] for n in range(len(first))
+    ]
     is_numeric = [bool(c) and sum(map(holds_number, c)) >= 0.8 * len(c) for c in columns]
     if names[1:] and names == [str(n) for n in range(len(names))]:  # pandas numbers its columns.
         if not all(is_numeric):
@@ -71,7 +76,9 @@ def is_header(
             new.append(n)
     are_names = len(set(names)) == len(names) and all(map(_is_name, names))
     # A word above numbers may be an example's wrong value, which must not go unnoticed.
-    is_doubtful = for_header == 1 and any(_MISSING.fullmatch(n) or _SENTENCE.fullmatch(n) for n in names)
+    is_doubtful = for_header == 1 and any(
+        _MISSING.fullmatch(n) or _SENTENCE.fullmatch(n) for n in names
+    )
     if for_header > for_data and not is_doubtful:
         return True
     if new:
@@ -88,7 +95,9 @@ def is_header(
     if not are_names:
         has_words = all(len(name) < 40 and _has_column_word(name) for name in names)
         return None if names[1:] and (has_words or any(is_known)) else False
-    if differs and (has_column_names(names) or all(k or "_" in n for k, n in zip(is_known, names, strict=True))):
+    if differs and (
+        has_column_names(names) or all(k or "_" in n for k, n in zip(is_known, names, strict=True))
+    ):
         return True
     if differs and len(rows) > 1 and all(name.count(" ") < 2 for name in names):
         return None

@@ -34,7 +34,9 @@ def read_text(path: Path, encoding: str | None = None) -> Iterator[str]:
     def not_text(line: int, cause: str) -> UsageError:
         option = ", or name its encoding, as in --problem_options=encoding=cp1252"
         fix = f"Save the file as UTF-8{'' if encoding is None else option}."
-        return line_error(path, line, f"it is not {encoding or 'UTF-8'} text: it has {cause}. {fix}")
+        return line_error(
+            path, line, f"it is not {encoding or 'UTF-8'} text: it has {cause}. {fix}"
+        )
 
     line = 1
     with open_bytes(path) as file:

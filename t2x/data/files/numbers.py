@@ -114,7 +114,11 @@ class Notation:
 
 def shown_decimals(columns: Mapping[str, Notation]) -> dict[str, str]:
     """Returns the separator of each column that shows one, and of the others if all those agree."""
-    shown = {name: max(DECIMALS, key=each.shown.__getitem__) for name, each in columns.items() if each.shown}
+    shown = {
+        name: max(DECIMALS, key=each.shown.__getitem__)
+        for name, each in columns.items()
+        if each.shown
+    }
     common = set(shown.values())
     return dict.fromkeys(columns, common.pop()) if len(common) == 1 else shown
 

@@ -1,6 +1,7 @@
-"""Reads the rows of a Parquet file a few at a time, and converts rows to its columns."""
+"""Reads and writes the rows of a Parquet file, a few at a time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,34 @@ def read_parquet(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
             ) from None
 
 
-def as_table(rows: Sequence[Mapping[str, Any]], names: Sequence[str]) -> pa.Table:
+def write_parquet(chunks: Iterable[Sequence[Mapping[str, Any]]], path: Path) -> None:
+    """Writes lists of rows. A column's type is known only after the last, so they are spooled."""
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        parts, types = list[Path](), dict[str, pa.DataType]()
+        for rows in chunks:
+            parts.append(Path(folder, str(len(parts))))
+            pq.write_table(table := as_table(rows), parts[-1])
+            for field in table.schema:
+                both = [
+                    pa.schema([field.with_type(each)])
+                    for each in (types.get(field.name, field.type), field.type)
+                ]
+                try:
+                    types[field.name] = pa.unify_schemas(both, promote_options="permissive")[0].type
+                except pa.ArrowException:
+                    types[field.name] = pa.string()
+        schema = pa.schema(types or {"outputs": pa.string()})
+        with pq.ParquetWriter(path, schema) as writer:
+            for table in map(pq.read_table, parts):
+                texts = {name for name, kind in types.items() if kind == pa.string()}
+                rows = [
+                    {k: shown(v) if k in texts and v is not None else v for k, v in row.items()}
+                    for row in table.to_pylist()
+                ]
+                writer.write_table(pa.Table.from_pylist(rows, schema))
+
+
+def as_table(rows: Sequence[Mapping[str, Any]]) -> pa.Table:
     """Returns rows as an Arrow table. A column whose values have no type in common becomes text."""
 
     def column(values: list[Any]) -> pa.Array:
@@ -55,6 +83,7 @@ def as_table(rows: Sequence[Mapping[str, Any]], names: Sequence[str]) -> pa.Tabl
         except (pa.ArrowException, OverflowError):
             return pa.array([None if value is None else shown(value) for value in values])
 
+    names = dict.fromkeys(name for row in rows for name in row)
     return pa.table({name: column([row.get(name) for row in rows]) for name in names})
 
 

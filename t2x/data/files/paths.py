@@ -105,7 +105,9 @@ class GivenFiles:
         """Identifies the files. A pipe is identified by its contents, and not by its name."""
         if not self.pipe_digests(given):
             return given
-        return ",".join(self._pipes[p].digest if p in self._pipes else with_urls(p) for p in self._split(given))
+        return ",".join(
+            self._pipes[p].digest if p in self._pipes else with_urls(p) for p in self._split(given)
+        )
 
     def pipe_digests(self, given: str | None) -> dict[str, str]:
         """Returns each pipe's hash by its position, because a shell may give it any descriptor."""

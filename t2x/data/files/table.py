@@ -60,7 +60,11 @@ class Table:
     @functools.cached_property
     def sample(self) -> list[Row]:
         """The first rows."""
-        return _first(row for row in self.read(self.names, False) if not row.is_blank)
+        return _first(self.quietly())
+
+    def quietly(self) -> Iterator[Row]:
+        """Yields the rows that are not blank, for a look ahead that must log nothing."""
+        return (_within_limits(row) for row in self.read(self.names, False) if not row.is_blank)
 
     @property
     def has_header(self) -> bool:
@@ -76,7 +80,9 @@ class Table:
         found = [name for name in self.names if name == wanted]
         found += [name for name in self.names if normalize(name) == normalize(wanted)]
         if found and normalize(found[0]) in self.repeated:
-            raise UsageError(f"{self.name}: the header has the name {found[0]!r} twice. Rename one.")
+            raise UsageError(
+                f"{self.name}: the header has the name {found[0]!r} twice. Rename one."
+            )
         if not found and wanted.isdecimal() and 1 <= int(wanted) <= len(self.names):
             return self.names[int(wanted) - 1]
         return next(iter(found), None)
@@ -155,7 +161,9 @@ def table_of(
             cells = flattened(fields, paths)
             row = Row(f"{name}, {unit} {number}", ((rename(k), v) for k, v in cells.items()))
             if len(row) < len(cells):
-                raise row.error(f"two of its keys differ only in spelling: {list(cells)[:20]}. Rename one.")
+                raise row.error(
+                    f"two of its keys differ only in spelling: {list(cells)[:20]}. Rename one."
+                )
             yield row
 
     return Table(name, list(own.values()), read, is_ordered=is_ordered)
@@ -173,7 +181,9 @@ def table_in_memory(rows: Any, expected: ExpectedNames | None = None) -> Table:
     def objects() -> Objects:
         # Iterating over an array keeps float32 as it is, and `itertuples` would not.
         columns = [column.array for _, column in rows.items()]
-        return enumerate((dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)), 1)
+        return enumerate(
+            (dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)), 1
+        )
 
     return table_of(objects, "The DataFrame", "row", expected)
 
@@ -257,7 +267,7 @@ def _first(rows: Iterable[Row]) -> list[Row]:
     """Returns the first rows: fewer if they are long, so that they fit in memory."""
     sample, size = [], 0
     for row in itertools.islice(rows, SAMPLE_ROWS):
-        sample.append(_within_limits(row))
+        sample.append(row)
         size += sum(map(_size, row.values()))
         if size > MAX_LINE_CHARACTERS and len(sample) > 10:
             break

@@ -49,14 +49,17 @@ def sides(problem: "RecordProblem", samples: Spool, entries: Spool) -> Iterable[
     return HoldOut(keys).sides(entries)
 
 
-def _generated_before(problem: "RecordProblem", sources: set[str]) -> tuple[Path | None, store.Manifest]:
+def _generated_before(
+    problem: "RecordProblem", sources: set[str]
+) -> tuple[Path | None, store.Manifest]:
     """Returns the newest folder that has a hold-out for the run's assets, made from these files."""
     found = local_path(problem.data.data_dir).glob(f"{problem.name}-*/{store.MANIFEST}")
     for file in sorted(found, key=lambda file: -file.stat().st_mtime_ns):
         manifest = store.read_manifest(file.parent) or {}
         if (
             manifest.get("held_out")
-            and storage.digest_folder(file.parent / "assets") == storage.digest_folder(Path(str(problem.assets)))
+            and storage.digest_folder(file.parent / "assets")
+            == storage.digest_folder(Path(str(problem.assets)))
             and (not sources or not sources.isdisjoint(store.file_digests(manifest).values()))
         ):
             return file.parent, manifest
@@ -78,7 +81,11 @@ def _by_position(problem: "RecordProblem", entries: Spool) -> set[int]:
     chosen = set(indices[-size:] if problem.keeps_order else random.Random(0).sample(indices, size))
     classes = {n: set(names) for n, (_, names) in enumerate(entries) if n in chosen}
     missing = set[str]().union(*classes.values())
-    missing.difference_update(itertools.chain.from_iterable(names for n, (_, names) in enumerate(entries) if n not in chosen))
+    missing.difference_update(
+        itertools.chain.from_iterable(
+            names for n, (_, names) in enumerate(entries) if n not in chosen
+        )
+    )
     held = set(chosen)
     for index, found in classes.items():
         if found & missing:

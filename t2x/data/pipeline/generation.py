@@ -71,6 +71,9 @@ def write(
         _divide(problem, spools, entries, needs_hold_out, is_new=assets is None)
     if assets is None:
         problem.build_assets(spools["train"], problem.assets)
+    for split in splits:
+        if getattr(problem.data, f"{split}_data") and split != "train":
+            problem.check_samples(spools[split], split)
     layout: records.Layout = {}
     written = {name: _write_split(problem, name, spool, layout) for name, spool in spools.items()}
     if assets is None:  # With it, a problem can predict without its data.
@@ -111,7 +114,9 @@ def samples(problem: "RecordProblem", split: str) -> Iterator[Sample]:
 def holds_out(problem: "RecordProblem", train: Spool, evaluation: Spool) -> bool:
     """Returns whether the problem has no evaluation samples of its own."""
     # A generator that ignores its split yields the training samples again.
-    return not problem.data.eval_data and (not evaluation.count or evaluation.digest == train.digest)
+    return not problem.data.eval_data and (
+        not evaluation.count or evaluation.digest == train.digest
+    )
 
 
 def entries_of(problem: "RecordProblem", spool: Spool) -> Spool:
@@ -141,12 +146,20 @@ def _check_files_exist(problem: "RecordProblem", splits: Sequence[str]) -> None:
 
 
 def _divide(
-    problem: "RecordProblem", spools: dict[str, Spool], entries: dict[str, Spool], is_needed: bool, is_new: bool
+    problem: "RecordProblem",
+    spools: dict[str, Spool],
+    entries: dict[str, Spool],
+    is_needed: bool,
+    is_new: bool,
 ) -> None:
     """Takes the held-out samples from "train", and makes them "eval" if that `is_needed`."""
     assets, whole, count = Path(str(problem.assets)), entries["train"], spools["train"].count
     if is_new:
-        chosen = hold_out.choose(whole, problem.held_out_size, problem.keeps_order) if is_needed else HoldOut()
+        chosen = (
+            hold_out.choose(whole, problem.held_out_size, problem.keeps_order)
+            if is_needed
+            else HoldOut()
+        )
         chosen.save(assets)
     kept = HoldOut.load(assets)
     if not (is_needed or (kept and kept.keys)):
@@ -167,7 +180,10 @@ def _divide(
         source = group["train"]
         for split in ("train", "eval") if is_needed else ("train",):
             wanted = (side == (split == "eval") for side in is_held)
-            group[split] = Spool(source.path.with_name(f"{source.path.name}-{split}"), itertools.compress(source, wanted))
+            group[split] = Spool(
+                source.path.with_name(f"{source.path.name}-{split}"),
+                itertools.compress(source, wanted),
+            )
 
 
 def _classes(entries: Iterable[Entry]) -> list[str]:

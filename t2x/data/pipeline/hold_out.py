@@ -66,7 +66,9 @@ def usual_size(count: int, num_classes: int) -> int:
     return max(min(-(-count // 20), 1000), min(count // 5, max(200, 10 * num_classes)))
 
 
-def choose(entries: Iterable[Entry], size_for: Callable[[int, int], int], keeps_order: bool) -> HoldOut:
+def choose(
+    entries: Iterable[Entry], size_for: Callable[[int, int], int], keeps_order: bool
+) -> HoldOut:
     """Holds out the same share of each class, and leaves some of each in training.
 
     Args:
@@ -90,7 +92,11 @@ def choose(entries: Iterable[Entry], size_for: Callable[[int, int], int], keeps_
         def read(repeated: Collection[int] = repeated) -> Iterator[Entry]:
             return _counted(entries, repeated)
 
-        if keys := _last(read, count, size) if keeps_order else _stratified(read, count, size, kept):
+        if (
+            keys := _last(read, count, size)
+            if keeps_order
+            else _stratified(read, count, size, kept)
+        ):
             return HoldOut(keys, repeated)
     return HoldOut()
 
@@ -115,7 +121,11 @@ def _stratified(
 ) -> set[int]:
     def stratum(names: Sequence[str]) -> str:
         """A sample counts for its rarest class, unless there are too many for each to have some."""
-        return min(names, key=lambda name: (classes[name], name), default="") if 0 < len(classes) <= max(size, count // 3) else ""
+        return (
+            min(names, key=lambda name: (classes[name], name), default="")
+            if 0 < len(classes) <= max(size, count // 3)
+            else ""
+        )
 
     totals = collections.Counter(stratum(names) for _, names in read())
     quotas = {name: max(round(size * total / count), total > 2) for name, total in totals.items()}

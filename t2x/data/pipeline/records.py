@@ -147,7 +147,9 @@ def storable(value: object) -> object:
     if array.dtype.kind == "f":
         return array.astype(np.float32)
     if array.dtype.kind == "i" and not (array == array.astype(np.int32)).all():
-        raise UsageError(f"{value} does not fit int32. Store it as a NumPy array of int64, or as text.")
+        raise UsageError(
+            f"{value} does not fit int32. Store it as a NumPy array of int64, or as text."
+        )
     return array.astype(np.int32)
 
 

@@ -28,7 +28,11 @@ class StoredData:
 
     @classmethod
     def of(
-        cls, problem: "RecordProblem", splits: Sequence[str], assets: Path | None, training: Path | None = None
+        cls,
+        problem: "RecordProblem",
+        splits: Sequence[str],
+        assets: Path | None,
+        training: Path | None = None,
     ) -> "StoredData":
         """Opens a problem's data, and first generates it if it is missing or out of date.
 
@@ -73,26 +77,41 @@ class StoredData:
 
     def _serves(self, problem: "RecordProblem", assets: Path | None, key: Path | None) -> bool:
         manifest = self.manifest
-        if assets and not key and storage.digest_folder(self.folder / "assets") != storage.digest_folder(assets):
+        if (
+            assets
+            and not key
+            and storage.digest_folder(self.folder / "assets") != storage.digest_folder(assets)
+        ):
             return False
         if "checksums" not in manifest:
-            shards = [self.folder / name for info in manifest["splits"].values() for name in info["shards"]]
+            shards = [
+                self.folder / name
+                for info in manifest["splits"].values()
+                for name in info["shards"]
+            ]
             written = (self.folder / store.MANIFEST).stat().st_ctime_ns
             if not all(records.is_intact(s) for s in shards if s.stat().st_ctime_ns > written):
                 return False
         # Format 1 may have misread the user's files, and its hold-out may have copies of training
         # examples. A run that began on it stays on it, and so does one that has nothing else.
-        is_doubtful = manifest["format_version"] == 1 and (problem.takes_files or manifest.get("held_out"))
+        is_doubtful = manifest["format_version"] == 1 and (
+            problem.takes_files or manifest.get("held_out")
+        )
         can_generate = all(matches(local_path(name)) for name in manifest["sources"])
         return bool(assets) or not (is_doubtful and can_generate)
 
 
-def folder_for(problem: "RecordProblem", splits: Sequence[str], assets: Path | None, version: int) -> Path:
+def folder_for(
+    problem: "RecordProblem", splits: Sequence[str], assets: Path | None, version: int
+) -> Path:
     """Returns the folder for a problem's options, files and code."""
     # These keys are hashed into the folder's name, so they can never be renamed.
     settings = {
         **problem.hashed_settings(),
-        "files": {split: problem.given_files.setting(getattr(problem.data, f"{split}_data")) for split in splits},
+        "files": {
+            split: problem.given_files.setting(getattr(problem.data, f"{split}_data"))
+            for split in splits
+        },
         "assets": assets and storage.digest_folder(assets),
         "donor": problem.warm_start_assets and storage.digest_folder(problem.warm_start_assets),
         "version": problem.version,

@@ -1,11 +1,8 @@
-"""A small translation task that needs no download."""
+"""Dates as people write them, each with its ISO form."""
 
 import datetime
 import random
 from collections.abc import Iterator
-
-import t2x
-from t2x import registry
 
 _MONTHS = [
     "January",
@@ -33,21 +30,14 @@ _FIRST, _LAST = datetime.date(1900, 1, 1), datetime.date(2099, 12, 31)
 _SLICES = {"eval": slice(0, 300), "test": slice(300, 600), "train": slice(600, 20_600)}
 
 
-@registry.register_problem
-class Dates(t2x.Text2TextProblem):
-    """Written dates to ISO form: "March 3rd, 1987" to "1987-03-03". Generated locally."""
-
-    vocab_type = "character"
-
-    def generate_samples(
-        self, data_dir: str, tmp_dir: str, dataset_split: str
-    ) -> Iterator[dict[str, str]]:
-        # All splits use the same order, so that no date is in two of them.
-        days = list(range(_FIRST.toordinal(), _LAST.toordinal() + 1))
-        rng = random.Random(0)
-        rng.shuffle(days)
-        for date in map(datetime.date.fromordinal, days[_SLICES[dataset_split]]):
-            yield {"inputs": _format(date, rng.choice(_TEMPLATES)), "targets": date.isoformat()}
+def written_dates(split: str) -> Iterator[tuple[str, str]]:
+    """Yields the dates of "train", "eval" or "test"."""
+    # All splits use the same order, so that no date is in two of them.
+    days = list(range(_FIRST.toordinal(), _LAST.toordinal() + 1))
+    rng = random.Random(0)
+    rng.shuffle(days)
+    for date in map(datetime.date.fromordinal, days[_SLICES[split]]):
+        yield _format(date, rng.choice(_TEMPLATES)), date.isoformat()
 
 
 def _format(date: datetime.date, template: str) -> str:

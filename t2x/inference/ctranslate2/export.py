@@ -4,8 +4,6 @@ import shutil
 from pathlib import Path
 
 from t2x import registry
-from t2x.data.encoders.text import TextEncoder
-from t2x.data.record_problem import RecordProblem
 from t2x.data.vocab.vocabulary import Vocabulary
 from t2x.errors import UsageError
 from t2x.inference.ctranslate2.families import CONVERTERS
@@ -27,13 +25,13 @@ def export(model_fn: BaseModelFn, checkpoint: Checkpoint, target: Path, int8: bo
     problem, hparams = model_fn.problem, model_fn.hparams
     # A subclass is refused too, because it may compute something else with the same weights.
     names = [name for name in CONVERTERS if registry.MODELS.built_in(name) is model_fn.model]
-    encoder = problem._composition.encoder if isinstance(problem, RecordProblem) else None
-    if not (names and problem.assets and isinstance(encoder, TextEncoder)):
+    vocabulary = problem.text_vocabulary() if names and problem.assets else None
+    if not (vocabulary and problem.assets):
         raise UsageError(
             f"--format=ctranslate2 needs one of t2x's own models {', '.join(CONVERTERS)}, trained on"
             " a t2x text problem. Export this run with --format=saved_model."
         )
-    weights, vocabulary = merged_weights(checkpoint, hparams), encoder.vocabulary
+    weights = merged_weights(checkpoint, hparams)
     spec = CONVERTERS[names[0]](weights, hparams, vocabulary)
     _add_vocabulary(spec, vocabulary, len(weights["embedding"]))
     spec.config.layer_norm_epsilon = hparams.norm_epsilon

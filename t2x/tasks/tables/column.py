@@ -14,6 +14,7 @@ class Column:
 
     A model finds the values in `features[name]`, of shape `[batch]`. Those of a numeric column are
     float32, with NaN where one is missing. Those of a categorical column are strings, with "".
+    If float32 could not tell a column's numbers apart, they and their statistics are less their mean.
 
     Attributes:
         name: The column's name.

@@ -1,10 +1,11 @@
 """The encoders of tables: one whose label is a class, and one whose label is a number."""
 
+import collections
 import dataclasses
 import functools
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,27 +14,25 @@ import tensorflow as tf
 from t2x.config.hparams import HParams
 from t2x.data.description import Description, named_outputs
 from t2x.data.encoders.classes import ClassEncoder
+from t2x.data.encoders.numbers import with_offset
+from t2x.data.files.columns import Columns, listed
+from t2x.data.files.numbers import choose_decimals
+from t2x.data.input_reader import InputReader
 from t2x.data.parts import Encoder
-from t2x.data.files import paths
-from t2x.data.files.columns import normalize
-from t2x.data.files.rows import flattened
-from t2x.data.tables.cells import WHOLE_NUMBER, Cell, as_category, as_cell, as_number
-from t2x.data.tables.kinds import KINDS, stray_text
-from t2x.data.tables.schema import TableSchema, learn_schema
-from t2x.data.tables.source import missing_texts, rows_of
 from t2x.data.types import Arrays, Decoded, Options, RawInput, Record, Sample, Specs, Tensors
 from t2x.data.vocab.classes import Classes
+from t2x.data.vocab.label_spellings import loose_form
 from t2x.errors import UsageError
 from t2x.estimator.internals import without_autograph
 from t2x.system.console import log
+from t2x.tasks.tables import learning
+from t2x.tasks.tables.cells import WHOLE_NUMBER, as_category, as_numbers
+from t2x.tasks.tables.column import Column
+from t2x.tasks.tables.kinds import KINDS, find_column
+from t2x.tasks.tables.schema import TableSchema
+from t2x.tasks.tables.source import Cells, RowReader, missing_texts
 
 _SPACE = r"[\s\pZ]+"
-
-
-class _FileRow(dict[str, Cell]):
-    """A row to decode that knows its file and line, for error messages."""
-
-    where = ""
 
 
 class TableEncoder(Encoder):
@@ -43,11 +42,14 @@ class TableEncoder(Encoder):
 
     def default_options(self) -> Options:
         sizes = {"max_categories": 10_000, "hash_buckets": 100_000}
-        return {**super().default_options(), **dict.fromkeys(KINDS, ""), "decimal": "", **sizes}
+        named = dict.fromkeys([*KINDS, "unchecked", "decimal"], "")
+        return {**super().default_options(), **named, **sizes}
+
+    def unhashed_options(self) -> Iterable[str]:
+        return [*super().unhashed_options(), "unchecked"]
 
     def check_options(self) -> None:
-        if self.options.decimal not in ("", ".", ","):
-            raise UsageError(f"The option decimal takes '.' or ',', not {self.options.decimal!r}.")
+        choose_decimals({}, self.options.decimal, "")
         if min(self.options.max_categories, self.options.hash_buckets) < 1:
             raise UsageError("The options max_categories and hash_buckets must be 1 or more.")
 
@@ -58,8 +60,39 @@ class TableEncoder(Encoder):
             raise UsageError(f"{self.assets} describes no table. Use the problem that made it.")
         return schema
 
+    def survey(self, samples: Iterable[Sample], folder: Path) -> None:
+        codes = read.chosen["codes"] if (read := Columns.load(folder)) else ()
+        self.schema = learning.choose_columns(samples, self.options, self.has_numeric_label, codes)
+
+    def input_keys(self, samples: list[Sample]) -> Iterable[str]:
+        """Goes by the features alone, so rows that differ only in an id are copies."""
+        schema = self.schema
+        columns = sorted(schema.columns, key=lambda column: column.name)
+        for sample in samples:
+            yield repr(
+                [
+                    schema.number(c, sample)
+                    if c.is_numeric
+                    else loose_form(as_category(sample["cells"].get(c.name)))
+                    for c in columns
+                ]
+            )
+
+    def check_samples(self, samples: Iterable[Sample], split: str) -> None:
+        schema = self.schema
+        unchecked = [
+            find_column(name, schema.names, "unchecked") for name in listed(self.options.unchecked)
+        ]
+        source = getattr(self.problem.data, f"{split}_data", split)
+        schema.check_fit(
+            samples,
+            [c for c in schema.columns if c.name not in unchecked],
+            source,
+            self.options.decimal,
+        )
+
     def build_assets(self, samples: Iterable[Sample], folder: Path) -> None:
-        schema = learn_schema(samples, self.options, self.has_numeric_label)
+        schema = learning.measure(samples, self.schema, self.options)
         if source := TableSchema.load(self.problem.warm_start_assets):
             layouts = [[(c.name, c.is_numeric) for c in each.columns] for each in (source, schema)]
             if layouts[0] != layouts[1]:
@@ -68,14 +101,14 @@ class TableEncoder(Encoder):
                     f" the wrong values. It has {', '.join(name for name, _ in layouts[0][:30])}."
                     " Use the same columns, in the same order."
                 )
-            note = "The categories and statistics are those of the run of --warm_start_from."
-            warnings = [*schema.warnings, note]
-            schema = dataclasses.replace(schema, columns=source.columns, warnings=warnings)
+            log.info("The categories and statistics are those of the run of --warm_start_from.")
+            offsets = {
+                **source.offsets,
+                schema.label.name: schema.offsets.get(schema.label.name, 0.0),
+            }
+            schema = dataclasses.replace(schema, columns=source.columns, offsets=offsets)
         schema.save(folder)
-
-    def check_assets(self) -> None:
-        for warning in self.schema.warnings:
-            log.warning(warning)
+        self.schema = schema
 
     def describe(self) -> Description:
         return Description(columns=self.schema.columns)
@@ -84,8 +117,7 @@ class TableEncoder(Encoder):
 
     def encode_rows(self, samples: list[Sample], split: str) -> Iterator[Record]:
         """Yields the samples' records without their labels."""
-        features = self._features([(sample["where"], sample["cells"]) for sample in samples])
-        self._warn_of_new_values(features, split, samples[0]["where"])
+        features = self._features(samples)
         numeric = [features[c.name] for c in self.schema.columns if c.is_numeric]
         texts = [features[c.name] for c in self.schema.columns if not c.is_numeric]
         # One array for all the numbers is much faster to parse than a feature for each.
@@ -110,52 +142,50 @@ class TableEncoder(Encoder):
             for column in self.schema.columns
         }
 
-    def read_inputs(self, path: Path) -> Iterator[RawInput]:
-        """Yields the rows of a table. Its columns may be in any order, and the label is optional."""
-        schema = self.schema
-        used = [column.name for column in schema.columns]
-        unlabelled = [name for name in schema.names if name != schema.label.name]
-        copy = paths.PipeCopy(path) if str(path) == "-" or paths.is_pipe(path) else None
-        file, known = copy.path if copy else path, [schema.names, unlabelled]
-        for where, cells in rows_of(file, self.options, schema.names, used, known):
-            row = _FileRow({name: cells.get(name) for name in used})
-            row.where = where
-            yield row
+    def input_reader(self) -> InputReader:
+        return RowReader(self)
 
     def encode(self, inputs: Sequence[RawInput]) -> Arrays:
         """Converts dicts of values by column name. None, NaN and "" are missing values."""
-        used = {normalize(column.name): column.name for column in self.schema.columns}
-        missing, rows = missing_texts(self.options), []
-        for row in inputs:
-            given = flattened(row) if isinstance(row, Mapping) else {}
-            cells = {used.get(normalize(k), k): as_cell(v, missing) for k, v in given.items()}
-            cells |= {k: as_cell(given[k], missing) for k in used.values() if k in given}
-            if absent := [name for name in used.values() if name not in cells]:
-                raise UsageError(
-                    f"The input {str(row)[:200]} lacks the columns {', '.join(absent[:20])}. Give a"
-                    " dict with a value for each column, and None for a missing value."
-                )
-            rows.append((getattr(row, "where", "An input"), cells))
-        return self._features(rows)
+        if all(isinstance(row, Cells) for row in inputs):
+            return self._features([row.sample for row in inputs])
+        reader = RowReader(self)
+        return self._features([sample for _, sample in reader.samples(reader.table_of(inputs))])
+
+    def label_of(self, sample: Sample) -> str | float:
+        """Returns a sample's class or number."""
+        label = self.schema.label
+        if label.is_numeric:
+            return self.schema.number(label, sample, self.options.decimal)
+        return as_category(sample["cells"][label.name])
 
     def decode(self, features: Arrays, label: Arrays, prediction: Arrays) -> Decoded:
-        def plain(value: object) -> object:
+        def plain(value: object, offset: float) -> object:
             if isinstance(value, np.floating):
-                return None if np.isnan(value) else float(str(value))
+                return None if np.isnan(value) else float(str(value)) + offset
             return (value.decode() if isinstance(value, bytes) else value) or None
 
-        return {"inputs": {name: plain(value) for name, value in features.items()}}
+        return {
+            "inputs": {
+                name: plain(value, self.schema.offsets.get(name, 0))
+                for name, value in features.items()
+            }
+        }
 
     # Export.
 
     def serving_inputs(self, hparams: HParams) -> tuple[dict[str, tf.Tensor], Tensors]:
-        """Takes one tensor for each column, and cleans the categories as `encode` does."""
-        inputs, features = {}, {}
-        markers = "|".join(map(re.escape, sorted(missing_texts(self.options))))
-        numbers = [as_number(text, ".") for text in missing_texts(self.options)]
-        for name, spec in self.input_spec(hparams).items():
-            values = inputs[name] = tf.compat.v1.placeholder(spec.dtype, spec.shape)
-            if spec.dtype == tf.string:
+        """Takes one tensor for each column, and cleans the values as `encode` does."""
+        inputs, features, schema = {}, {}, self.schema
+        numbers = [as_numbers(text)[0] for text in missing_texts(self.options)]
+        for column in schema.columns:
+            name, offset = column.name, schema.offsets.get(column.name)
+            dtype = tf.float64 if offset else tf.float32 if column.is_numeric else tf.string
+            values = inputs[name] = tf.compat.v1.placeholder(dtype, [None])
+            if dtype == tf.string:
+                markers = "|".join(
+                    map(re.escape, sorted(missing_texts(self.options, name in schema.codes)))
+                )
                 for pattern, replacement in [
                     (f"^{_SPACE}|{_SPACE}$", ""),
                     (f"(?i)^({markers})$", ""),
@@ -165,9 +195,13 @@ class TableEncoder(Encoder):
                     (f"^{tf.int64.min}$", ""),  # This is the default in `example_features`.
                 ]:
                     values = tf.strings.regex_replace(values, pattern, replacement)
+                values = _in_known_case(values, column)
             else:
                 for marker in [float(tf.int64.min), *(n for n in numbers if n is not None)]:
-                    values = tf.where(tf.equal(values, marker), math.nan, values)
+                    values = tf.where(
+                        tf.equal(values, marker), tf.constant(math.nan, dtype), values
+                    )
+                values = tf.cast(values - offset, tf.float32) if offset else values
             features[name] = values
         return inputs, features
 
@@ -181,42 +215,26 @@ class TableEncoder(Encoder):
 
         return {c.name: feature(c.name, c.is_numeric) for c in self.schema.columns}
 
-    def _features(self, rows: Sequence[tuple[str, Mapping[str, Cell]]]) -> dict[str, np.ndarray]:
-        features = {}
-        for column in self.schema.columns:
-            name, values = column.name, list[object]()
-            for where, cells in rows:
-                cell = cells.get(name)
-                if isinstance(cell, list):
-                    raise UsageError(f"{where}: the column {name!r} holds a list. Give one value.")
-                is_numeric = column.is_numeric
-                value = (
-                    as_number(cell, self.schema.decimals[name]) if is_numeric else as_category(cell)
-                )
-                if value is None:
-                    raise stray_text(name, cell, where)
-                values.append(value)
-            features[name] = np.array(values, np.float32 if column.is_numeric else object)
-        return features
+    def _features(self, samples: Sequence[Sample]) -> dict[str, np.ndarray]:
+        schema, decimal = self.schema, self.options.decimal
 
-    def _warn_of_new_values(self, features: Mapping[str, np.ndarray], split: str, at: str) -> None:
-        """Warns once of a column of another split that is unlike the one in the training data."""
-        for column in self.schema.columns if split != "train" else ():
-            values = features[column.name]
-            if column.is_numeric:
-                is_new = ~(np.abs(values - column.mean) < 100 * column.deviation)
-            else:
-                is_new = ~np.isin(values, column.vocabulary) if column.vocabulary else values == ""
-            if len(values) >= 20 and is_new.all() and (split, column.name) not in self._warned:
-                self._warned.add((split, column.name))
-                log.warning(
-                    f"From {at} on, the column {column.name!r} has only values that are missing or"
-                    " unlike those of the training data. Check its name, spelling and unit."
-                )
+        def values(column: Column) -> np.ndarray:
+            if not column.is_numeric:
+                return np.array([schema.category(column, sample) for sample in samples], object)
+            numbers = np.array([schema.number(column, sample, decimal) for sample in samples])
+            return (numbers - schema.offsets.get(column.name, 0)).astype(np.float32)
 
-    @functools.cached_property
-    def _warned(self) -> set[tuple[str, str]]:
-        return set()
+        return {column.name: values(column) for column in schema.columns}
+
+
+def _in_known_case(values: tf.Tensor, column: Column) -> tf.Tensor:
+    """Replaces each unknown category with the one known category that differs only in letter case."""
+    counts = collections.Counter(value.lower() for value in column.vocabulary)
+    if not (known := [value for value in column.vocabulary if counts[value.lower()] == 1]):
+        return values
+    lower = Column(column.name, False, vocabulary=[value.lower() for value in known])
+    places = lower.ids(tf.strings.lower(values, "utf-8")) - (lower.num_ids - len(known))
+    return tf.where(places < 0, values, tf.gather(known, tf.maximum(places, 0)))
 
 
 class TableClassEncoder(ClassEncoder, TableEncoder):
@@ -224,7 +242,7 @@ class TableClassEncoder(ClassEncoder, TableEncoder):
 
     The description has `columns`, a list of `Column`s, and `num_classes`. The labels are int32 ids
     of shape `[batch]`. A model predicts `probabilities` of shape `[batch, num_classes]`. It adds
-    the options `numeric`, `categorical`, `ignore`, `decimal`, `max_categories`, `hash_buckets` and
+    the options `numeric`, `categorical`, `ignore`, `unchecked`, `decimal`, `max_categories`, `hash_buckets` and
     `label_spellings`.
     """
 
@@ -235,30 +253,12 @@ class TableClassEncoder(ClassEncoder, TableEncoder):
 
     def encode_samples(self, samples: list[Sample], split: str) -> Iterator[Record]:
         for sample, record in zip(samples, self.encode_rows(samples, split), strict=True):
-            number, given = self.classes.id_of(sample), sample["label"]
-            if given != (name := self.classes.names[number]) and ("", given) not in self._warned:
-                self._warned.add(("", given))
-                log.warning(f"{sample['where']}: reading the label {given!r} as {name!r}.")
-            yield {**record, "targets": np.int32(number)}
+            yield {**record, "targets": np.int32(self.classes.id_of(sample))}
 
     def decode(self, features: Arrays, label: Arrays, prediction: Arrays) -> Decoded:
-        record = super().decode(features, label, prediction)
-        if not (isinstance(prediction, dict) and "probabilities" in prediction):
-            return {**record, **self.classes.decode(label, prediction)}
-        probabilities = prediction["probabilities"]
-        best = {"outputs": probabilities.argmax(), "scores": probabilities.max()}
-        by_class = dict(zip(self.classes.names, probabilities.tolist(), strict=True))
-        return {**record, **self.classes.decode(label, best), "probabilities": by_class}
-
-    def serving_outputs(self, predictions: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        if (probabilities := predictions.get("probabilities")) is None:
-            return super().serving_outputs(predictions)
-        names = tf.constant(self.classes.names)
         return {
-            "outputs": tf.gather(names, tf.argmax(probabilities, 1)),
-            "scores": tf.reduce_max(probabilities, 1),
-            "probabilities": probabilities,
-            "classes": tf.tile(names[None], [tf.shape(probabilities)[0], 1]),
+            **super().decode(features, label, prediction),
+            **self.classes.decode(label, prediction),
         }
 
 
@@ -267,7 +267,7 @@ class TableRegressionEncoder(TableEncoder):
 
     The description has `columns`, a list of `Column`s, and the `Column` of the `label`. The labels
     are float32, of shape `[batch]`, and a model predicts one number for each row. It adds the
-    options `numeric`, `categorical`, `ignore`, `decimal`, `max_categories` and `hash_buckets`.
+    options `numeric`, `categorical`, `ignore`, `unchecked`, `decimal`, `max_categories` and `hash_buckets`.
     """
 
     has_numeric_label = True
@@ -279,16 +279,19 @@ class TableRegressionEncoder(TableEncoder):
         return Description(columns=self.schema.columns, label=self.schema.label)
 
     def encode_samples(self, samples: list[Sample], split: str) -> Iterator[Record]:
-        name = self.schema.label.name
         for sample, record in zip(samples, self.encode_rows(samples, split), strict=True):
-            cell = sample["cells"][name]
-            if (label := as_number(cell, self.schema.decimals[name])) is None:
-                raise stray_text(name, cell, sample["where"])
-            yield {**record, "targets": np.float32(label)}
+            yield {**record, "targets": np.float32(float(self.label_of(sample)) - self._offset)}
 
     def decode(self, features: Arrays, label: Arrays, prediction: Arrays) -> Decoded:
         is_canned = isinstance(prediction, dict) and "predictions" in prediction
         outputs = prediction["predictions"] if is_canned else named_outputs(prediction)["outputs"]
-        targets = {} if label is None else {"targets": float(label)}
-        value = float(str(np.reshape(outputs, [])))
+        targets = {} if label is None else {"targets": float(label) + self._offset}
+        value = float(str(np.reshape(outputs, []))) + self._offset
         return {**super().decode(features, label, prediction), **targets, "outputs": value}
+
+    def serving_outputs(self, predictions: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        return with_offset(predictions, self._offset)
+
+    @property
+    def _offset(self) -> float:
+        return self.schema.offsets.get(self.schema.label.name, 0.0)

@@ -1,17 +1,16 @@
 """Decides whether each column of a table is numeric, categorical or ignored, and says why."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from t2x.config.hparams import Values
-from t2x.data.files.columns import normalize
-from t2x.data.files.rows import listed
-from t2x.data.tables.profile import Profile
+from t2x.data.files.columns import listed
+from t2x.data.files.headers import normalize
 from t2x.errors import UsageError, unknown
+from t2x.tasks.tables.profile import Profile
 
 KINDS = ("numeric", "categorical", "ignore")
-_LABEL_NAMES = ("label", "labels", "target", "targets", "class", "outcome", "y")
 _CODE_NAME = re.compile(
     r"(.*_)?(id|idx|uid|uuid|guid|code|zip|zipcode|postcode)|index|unnamed:_\d+|__.*__"
 )
@@ -34,25 +33,6 @@ def find_column(given: str, names: Sequence[str], option: str) -> str:
     if not found:
         raise unknown(f"column in the option {option},", given, names)
     return found[0]
-
-
-def choose_label(names: Sequence[str], options: Values) -> Choice:
-    """Returns the label column's name in place of a kind.
-
-    Raises:
-        UsageError: If the columns have names, and not exactly one is a usual name for a label.
-    """
-    if options.label:
-        return Choice(find_column(str(options.label), names, "label"))
-    usual = [name for name in names if normalize(name) in _LABEL_NAMES]
-    if len(usual) == 1:
-        return Choice(usual[0])
-    if list(names) == [f"column_{n}" for n in range(1, len(names) + 1)]:
-        return Choice(names[-1], "it is the last column of a table without a header")
-    raise UsageError(
-        f"t2x cannot tell which column is the label. The columns are {', '.join(names[:50])}. Give"
-        f" its name or number, as in --problem_options=\"label='{(usual or names)[-1]}'\"."
-    )
 
 
 def given_kinds(names: Sequence[str], label: str, options: Values) -> dict[str, str]:
@@ -85,19 +65,31 @@ def choose_kind(name: str, profile: Profile, given: str | None) -> Choice:
     if not profile.present:
         return Choice("ignore", "it has no values")
     words = normalize(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))
-    is_code = bool(_CODE_NAME.fullmatch(words)) and "fraction" not in examples
+    is_code = bool(_CODE_NAME.fullmatch(words) or "long" in examples) and "fraction" not in examples
     is_text = 2 * profile.num_texts > profile.present
+    if (
+        "text" not in examples
+        and not is_code
+        and profile.distinct > 10 * len(profile.units) < 40
+        and len(profile.units) > 1
+    ):
+        unit_of(name, profile)  # They are measurements, which no kind would read rightly.
     if profile.is_unique and (is_code or is_text):
         return Choice("ignore", "nearly every row has a different value, as ids do")
     if profile.is_unique and profile.counts_rows:
         return Choice("ignore", "it counts the rows, as an id does")
-    if is_text and _DATE.match(str(examples["text"][0])):
+    if is_text and _DATE.match(str(examples.get("text", [""])[0])):
         return Choice("categorical", "t2x reads dates as text. Their order is not used")
     if is_text:
         share = 1 - profile.num_texts / profile.present
         return Choice("categorical", f"only {share:.0%} of its values are numbers" * (share > 0.1))
     if is_code:
-        return Choice("categorical", "its name suggests codes")
+        return Choice(
+            "categorical",
+            "its name suggests codes"
+            if "long" not in examples
+            else "its numbers are as long as ids",
+        )
     if "text" in examples:
         raise stray_text(name, *examples["text"], "categorical")
     if "leading zero" in examples and "fraction" not in examples:
@@ -105,32 +97,15 @@ def choose_kind(name: str, profile: Profile, given: str | None) -> Choice:
     return Choice("numeric")
 
 
-def choose_decimals(profiles: Mapping[str, Profile], given: str) -> dict[str, str]:
-    """Returns the decimal separator of each numeric column.
-
-    A column whose own values do not show it follows the other columns.
-
-    Raises:
-        UsageError: If a value such as 1,234 could be read either way.
-    """
-    if given:
-        return dict.fromkeys(profiles, given)
-    shown = {
-        name: max(".,", key=profile.numbers.__getitem__)
-        for name, profile in profiles.items()
-        if "." in profile.examples or "," in profile.examples
-    }
-    common, decimals = set(shown.values()), {}
-    for name, profile in profiles.items():
-        if name not in shown and len(common) != 1 and "either" in profile.examples:
-            value, where = profile.examples["either"]
-            raise UsageError(
-                f"{where}: the comma in {value!r} of the column {name!r} may separate decimals or"
-                " thousands. Give the decimal separator as --problem_options=\"decimal=','\" or"
-                " \"decimal='.'\"."
-            )
-        decimals[name] = shown.get(name) or ("," if common == {","} else ".")
-    return decimals
+def unit_of(name: str, profile: Profile) -> str:
+    """Returns the unit of a numeric column, if it has one. Raises `UsageError` if it has several."""
+    if len(profile.units) > 1:
+        (first, _), (second, where) = list(profile.units.values())[:2]
+        raise UsageError(
+            f"{where}: the column {name!r} has numbers in different units, as in {first!r} and"
+            f" {second!r}. Convert them to one, or give --problem_options=\"ignore='{name}'\"."
+        )
+    return next(iter(profile.units), "")
 
 
 def stray_text(name: str, value: object, where: str, other_kind: str = "") -> UsageError:

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from t2x.data.tables.column import Column
-from t2x.data.tables.profile import Profile, Statistics
 from t2x.system.console import number
+from t2x.tasks.tables.column import Column
+from t2x.tasks.tables.profile import Profile, Statistics
 
 _FEW_VALUES = 10
 _SHOWN_COLUMNS = 40
@@ -17,6 +17,7 @@ def describe_columns(
     profiles: Mapping[str, Profile],
     statistics: Mapping[str, Statistics],
     rows: int,
+    reasons: Mapping[str, str],
 ) -> dict[str, str]:
     """Returns a line for the label and for each other column, by the line's title.
 
@@ -26,17 +27,23 @@ def describe_columns(
         profiles: The values of every column, in the order of the file.
         statistics: The numbers of the numeric columns.
         rows: The number of training rows.
+        reasons: Why some columns have their kind, if the user may want another.
     """
     used, lines = {column.name: column for column in columns}, {"Label": label}
     if label in statistics:
         lines["Label"] += f": {_numbers(profiles[label], statistics[label])}"
+    if label in reasons:
+        lines["Label"] += f", because {reasons[label]}"
     names = [name for name in profiles if name != label]
+    if names[_SHOWN_COLUMNS:]:
+        names.sort(key=lambda name: name not in reasons)
     for name in names[:_SHOWN_COLUMNS]:
         profile, text = profiles[name], "ignored"
         if name in statistics:
             text = _numbers(profile, statistics[name])
         elif name in used:
             text = _categories(profile, used[name])
+        text += f"; because {reasons[name]}" if name in reasons else ""
         missing = rows - profile.present
         lines[f"  {name}"] = f"{text}; {missing:,} missing" if missing else text
     if rest := names[_SHOWN_COLUMNS:]:
@@ -45,6 +52,8 @@ def describe_columns(
             f"{numeric:,} numeric, {features - numeric:,} categorical and {len(rest) - features:,}"
             " ignored. The run's assets/columns.json lists them."
         )
+    if reasons.keys() - {label}:
+        lines["Other kinds"] = "List a column in the problem option numeric, categorical or ignore."
     return lines
 
 

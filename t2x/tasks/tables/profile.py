@@ -8,12 +8,14 @@ import zlib
 
 import numpy as np
 
-from t2x.data.tables.cells import Cell, as_category, as_number
+from t2x.data.files.numbers import Notation, is_plain_unit, offset_for
+from t2x.tasks.tables.cells import Cell, as_category, as_numbers
 
 _SAMPLE_SIZE = 20_000
 _COUNTED_VALUES = 10_000
 _ROWS_PER_BUCKET = 200
 _MAX_BUCKETS = 32
+_COUNTED_UNITS = 5
 
 
 class Profile:
@@ -23,10 +25,10 @@ class Profile:
         present: The number of values that are not missing.
         counts: How often each value occurs. If there are very many different ones, it has only a
             sample of them, which is chosen by their hashes.
-        numbers: For each decimal separator, how many values are numbers under it.
-        examples: The first value of some kinds with its place. The keys are "." and "," for one
-            that is no number under that separator, "text" for one that is under neither, "either"
-            for one whose number depends on it, "fraction", "leading zero" and "list".
+        notation: What the values show about their decimal separator.
+        units: The first value with each of the first few units, such as `kg`, and its place.
+        examples: The first value of some kinds with its place: "text" for one that is no number,
+            "fraction", "leading zero", "long" for a whole number that float64 may round, and "list".
         counts_rows: Whether the values are whole numbers that mostly rise by 1 from row to row.
     """
 
@@ -34,13 +36,18 @@ class Profile:
         self._most, self._rises, self._last = most, 0, math.nan
         self.present, self._stride = 0, 1
         self.counts = collections.Counter[str]()
-        self.numbers = {".": 0, ",": 0}
-        self.num_texts = 0
+        self.notation, self._without_number, self._with_unit = Notation(), 0, 0
+        self.units: dict[str, tuple[Cell, str]] = {}
         self.examples: dict[str, tuple[Cell, str]] = {}
 
     @property
     def counts_rows(self) -> bool:
         return self.present > 10 and self._rises >= 0.75 * self.present
+
+    @property
+    def num_texts(self) -> int:
+        """The number of values that are not numbers. Those with different units, as 3a and 4b, count."""
+        return self._without_number + self._with_unit * (len(self.units) > 1)
 
     @property
     def distinct(self) -> int:
@@ -65,20 +72,20 @@ class Profile:
             return
         self.present += 1
         self._count(as_category(cell))
-        point, comma = as_number(cell, "."), as_number(cell, ",")
-        self.numbers["."] += point is not None
-        self.numbers[","] += comma is not None
+        point, comma, unit = as_numbers(cell)
+        self.notation.add(cell, where)
+        self._with_unit += not is_plain_unit(unit)
+        if unit and len(self.units) < _COUNTED_UNITS:
+            self.units.setdefault(unit, (cell, where))
         if point is None and comma is None:
-            self.num_texts += 1
+            self._without_number += 1
             self.examples.setdefault("list" if isinstance(cell, list) else "text", (cell, where))
-        elif point is None or comma is None:
-            self.examples.setdefault("." if point is None else ",", (cell, where))
-        elif point != comma and "," in str(cell):
-            self.examples.setdefault("either", (cell, where))
         if point is not None and point == comma and point.is_integer():
             self._rises, self._last = self._rises + (point == self._last + 1), point
             if isinstance(cell, str) and cell[0] == "0" and re.fullmatch(r"0\d+", cell):
                 self.examples.setdefault("leading zero", (cell, where))
+            if abs(point) > 2**53 and not isinstance(cell, float) and str(cell).isdecimal():
+                self.examples.setdefault("long", (cell, where))
         elif (number := comma if point is None else point) is not None and not number.is_integer():
             self.examples.setdefault("fraction", (cell, where))
 
@@ -100,7 +107,7 @@ class Statistics:
     def __init__(self) -> None:
         self._count, self._squares, self.mean = 0, 0.0, 0.0
         self.least, self.greatest = math.inf, -math.inf
-        self._sample, self._rng = np.empty(_SAMPLE_SIZE, np.float32), random.Random(0)
+        self._sample, self._rng = np.empty(_SAMPLE_SIZE), random.Random(0)
 
     def add(self, number: float) -> None:
         """Adds a number, unless it is NaN."""
@@ -120,9 +127,14 @@ class Statistics:
         """The standard deviation, or 1 if that is 0."""
         return math.sqrt(self._squares / max(self._count, 1)) or 1.0
 
-    def boundaries(self) -> list[float]:
+    @property
+    def offset(self) -> float:
+        """What to subtract from the numbers so that float32 keeps their differences, or 0."""
+        return offset_for(self.mean, self.deviation) if self._squares else 0.0
+
+    def boundaries(self, offset: float = 0.0) -> list[float]:
         """Returns the lower ends of all buckets but the first. A small table gets few buckets."""
-        sample = self._sample[: self._count]
+        sample = (self._sample[: self._count] - offset).astype(np.float32)
         distinct, counts = np.unique(sample, return_counts=True)
         size = min(self._count // _ROWS_PER_BUCKET, _MAX_BUCKETS)
         if len(distinct) <= max(size, 2):

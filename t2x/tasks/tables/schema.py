@@ -1,27 +1,27 @@
-"""Learns a table's columns from the training rows, and keeps them in the problem's assets."""
+"""What training learns about a table's columns, and how later rows are read by it."""
 
 import collections
 import dataclasses
+import functools
+import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from t2x.config.hparams import Values
-from t2x.data.overview import of_samples
-from t2x.data.tables import kinds
-from t2x.data.tables.cells import as_number
-from t2x.data.tables.column import Column
-from t2x.data.tables.overview import describe_columns
-from t2x.data.tables.profile import Profile, Statistics
+from t2x.data.files.numbers import DECIMALS, is_plain_unit
 from t2x.data.types import Sample
+from t2x.data.vocab.label_spellings import loose_form
 from t2x.errors import UsageError
 from t2x.system import storage
+from t2x.tasks.tables.cells import as_category, as_numbers
+from t2x.tasks.tables.column import Column
+from t2x.tasks.tables.kinds import stray_text
 
 _FILE = "columns.json"
 
 
 @dataclasses.dataclass(frozen=True)
 class TableSchema:
-    """The columns of a table.
+    """The columns of a table. A run of data format 1 lacks the fields that have defaults.
 
     Attributes:
         names: The names of all columns, in the order of the training file.
@@ -30,7 +30,13 @@ class TableSchema:
         decimals: The decimal separator of each numeric column.
         integers: The columns that TFRecord training files hold in an `int64_list`.
         overview: Lines that describe the columns.
-        warnings: The choices that the user may want to change.
+        delimiter: That of the first training file, if it is a text file.
+        codes: The columns in which NA is a category.
+        units: The unit of each numeric column, such as `%` or `kg`, or else "".
+        offsets: What is subtracted from a column whose numbers float32 could not tell apart.
+        ranges: The least and the greatest value of each numeric column.
+        rates: For each feature, the shares of training rows whose value is missing, and occurs once.
+        reasons: Why some columns have their kind.
     """
 
     names: list[str]
@@ -39,7 +45,13 @@ class TableSchema:
     decimals: dict[str, str]
     integers: list[str]
     overview: dict[str, str]
-    warnings: list[str]
+    delimiter: str | None = None
+    codes: list[str] = dataclasses.field(default_factory=list)
+    units: dict[str, str] = dataclasses.field(default_factory=dict)
+    offsets: dict[str, float] = dataclasses.field(default_factory=dict)
+    ranges: dict[str, list[float]] = dataclasses.field(default_factory=dict)
+    rates: dict[str, list[float]] = dataclasses.field(default_factory=dict)
+    reasons: dict[str, str] = dataclasses.field(default_factory=dict)
 
     def save(self, folder: Path) -> None:
         """Writes the schema into a folder of assets."""
@@ -50,97 +62,142 @@ class TableSchema:
         """Reads the schema in a folder of assets, if it has one."""
         if not (saved := folder and storage.read_json(folder / _FILE)):
             return None
+        saved.pop("warnings", None)
         columns = [Column(**column) for column in saved["columns"]]
         return TableSchema(**{**saved, "label": Column(**saved["label"]), "columns": columns})
 
-
-def learn_schema(
-    samples: Iterable[Sample], options: Values, has_numeric_label: bool
-) -> TableSchema:
-    """Reads the training samples twice: to choose the kinds, and to measure the numbers.
-
-    Raises:
-        UsageError: If a column's kind is unclear, or no column is left to learn from.
-    """
-    profiles = collections.defaultdict[str, Profile](lambda: Profile(options.max_categories))
-    rows, types = 0, collections.defaultdict[str, set[type]](set)
-    for sample in samples:
-        rows += 1
-        for name, cell in sample["cells"].items():
-            profiles[name].add(cell, sample["where"])
-            if cell is not None and ", record " in sample["where"]:
-                types[name].add(type(cell))
-    names, label = list(profiles), sample["label_column"]
-    given = kinds.given_kinds(names, label, options)
-    choices = {n: kinds.choose_kind(n, profiles[n], given.get(n)) for n in names if n != label}
-    numeric = [name for name, choice in choices.items() if choice.kind == "numeric"]
-    numeric += [label] * has_numeric_label
-    decimals = kinds.choose_decimals({name: profiles[name] for name in numeric}, options.decimal)
-    statistics = _measure(samples, decimals)
-    measured = {
-        name: Column(name, True, each.mean, each.deviation, each.boundaries())
-        for name, each in statistics.items()
-    }
-    columns = [
-        measured.get(name) or _categorical(name, profiles[name], options.hash_buckets)
-        for name, choice in choices.items()
-        if choice.kind != "ignore"
-    ]
-    warnings = [
-        f"The column {name!r} is {'ignored' if kind == 'ignore' else kind}, because {reason}."
-        for name, (kind, reason) in choices.items()
-        if reason
-    ]
-    if not columns:
-        raise UsageError(
-            f"The table has no column to learn from besides the label {label!r}. {' '.join(warnings)}"
-            " Check the options delimiter, numeric, categorical and ignore."
+    def number(self, column: Column, sample: Sample, given_decimal: str = "") -> float:
+        """Returns a sample's number in a column, in the training data's unit, or NaN if it has none."""
+        name, where = column.name, sample["where"]
+        if (cell := sample["cells"].get(name)) is None:
+            return math.nan
+        point, comma, unit = as_numbers(cell)
+        number = comma if self.decimals[name] == "," else point
+        if point != comma and "decimals" in sample:  # It is from another file than training's.
+            number = (
+                point
+                if comma is None
+                else comma
+                if point is None
+                else self._either(column, sample, {".": point, ",": comma}, given_decimal)
+            )
+        if number is None:
+            raise stray_text(name, cell, where)
+        if not unit or unit.casefold() == (own := self.units.get(name, "")).casefold():
+            return number
+        if own or not is_plain_unit(unit):
+            raise UsageError(
+                f"{where}: the column {name!r} has {as_category(cell)!r}, but in the training data its"
+                f" numbers have {f'the unit {own}' if own else 'no unit'}. Convert it."
+            )
+        is_fraction = math.hypot(column.mean, column.deviation) < 1.5 and (
+            name in self.units or isinstance(cell, dict)
         )
-    if warnings:
-        warnings[-1] += " To change that, list it in the problem option numeric or categorical."
-    if not has_numeric_label:
-        _check_classes(label, profiles[label], bool(options.label))
-    if not options.label and (reason := kinds.choose_label(names, options).reason):
-        warnings.insert(
-            0, f"The label is {label}, because {reason}. The problem option label chooses another."
+        return number / 100 if unit == "%" and is_fraction else number
+
+    def category(self, column: Column, sample: Sample) -> str:
+        """Returns a sample's category in a column, as the training data spells it, or else ""."""
+        if isinstance(cell := sample["cells"].get(column.name), list):
+            raise UsageError(
+                f"{sample['where']}: the column {column.name!r} holds a list. Give one value."
+            )
+        text, spellings = as_category(cell), self._spellings[column.name]
+        if not (text and spellings):
+            return text
+        return spellings.get(text) or spellings.get(loose_form(text), text)
+
+    def check_fit(
+        self, samples: Iterable[Sample], columns: Iterable[Column], source: str, given_decimal: str
+    ) -> None:
+        """Raises `UsageError` if no value of some column is like those of the training data."""
+        suspects, count, first = {column.name: column for column in columns}, 0, {}
+        surprise = collections.defaultdict[str, float](float)
+        for count, sample in enumerate(samples, 1):
+            first = first or sample["cells"]
+            for name, column in list(suspects.items()):
+                if (chance := self._chance(column, sample, given_decimal)) == 1:
+                    del suspects[name]
+                surprise[name] -= math.log10(chance)
+            if not suspects:
+                return
+        # A few rows may be unusual by chance, and so may a column that was often so in training.
+        for name in (name for name in suspects if count > 2 and surprise[name] > 3):
+            column, value = suspects[name], as_category(first.get(name))
+            usual = ", ".join(map(repr, column.vocabulary[:5]))
+            if column.is_numeric:
+                usual = "{:g} to {:g}".format(*self._range(column))
+            raise UsageError(
+                f"{source}: in all {count:,} rows, the column {name!r} is missing or unlike the training"
+                f" data's. It starts with {value[:60]!r}, and training had {usual or 'values'}. Check its"
+                f" name, spelling and unit. If it is right, give --problem_options=\"unchecked='{name}'\"."
+            )
+
+    def _chance(self, column: Column, sample: Sample, given_decimal: str) -> float:
+        """Returns 1 for a usual value, and otherwise about how often training had such a one."""
+        missing, rare = self.rates.get(column.name, (0.05, 0.05))
+        if (cell := sample["cells"].get(column.name)) is None:
+            return max(missing, 0.01)
+        if not column.is_numeric:
+            is_known = (
+                not column.vocabulary
+                or self.category(column, sample) in self._spellings[column.name]
+            )
+            return 1 if is_known else max(rare, 0.01)
+        number = self.number(column, sample, given_decimal)
+        # pandas reads a spreadsheet's 90% as 0.9.
+        is_fraction = (
+            self.units.get(column.name) == "%"
+            and not as_numbers(cell)[2]
+            and 0 < abs(number) <= 1 < column.mean / 5
         )
-    overview = describe_columns(label, columns, profiles, statistics, rows)
-    overview |= of_samples((sample["cells"] for sample in samples), lambda _: ())
-    return TableSchema(
-        names,
-        measured.get(label) or Column(label, is_numeric=False),
-        columns,
-        decimals,
-        [name for name in names if types[name] == {int}],
-        overview,
-        warnings,
-    )
+        return 1 if self._fits(column, number) and not is_fraction else 0.01
 
+    def _fits(self, column: Column, number: float) -> bool:
+        """A trend may leave the range of training, but another unit changes the order of size."""
+        least, greatest = self._range(column)
+        if least > 0 and not least / 3 <= number <= 3 * greatest:
+            return False
+        margin = (greatest - least) * (100 if least > 0 else 3) or math.inf
+        return least - margin <= number <= greatest + margin
 
-def _measure(samples: Iterable[Sample], decimals: Mapping[str, str]) -> dict[str, Statistics]:
-    statistics = {name: Statistics() for name in decimals}
-    for sample in samples:
-        for name, decimal in decimals.items():
-            if (number := as_number(sample["cells"].get(name), decimal)) is None:
-                raise kinds.stray_text(name, sample["cells"][name], sample["where"])
-            statistics[name].add(number)
-    return statistics
+    def _range(self, column: Column) -> list[float]:
+        return self.ranges.get(column.name) or [
+            column.mean + n * column.deviation for n in (-10, 10)
+        ]
 
+    def _either(
+        self, column: Column, sample: Sample, readings: Mapping[str, float], given: str
+    ) -> float:
+        """Chooses between the two numbers that a text such as `1,234` may be."""
+        name, delimiter = column.name, sample.get("delimiter")
+        if shown := sample["decimals"].get(name):
+            return readings[shown]
+        mark = given or self.decimals[name]
+        # Semicolons go with a decimal comma, so a file with the other delimiter has another origin.
+        if (
+            not delimiter
+            or self.delimiter in (None, delimiter)
+            or (delimiter == ";") == (mark == ",")
+        ):
+            return readings[mark]
+        fitting = [each for each in DECIMALS if self._fits(column, readings[each])]
+        if len(fitting) != 1 and not given:
+            raise UsageError(
+                f"{sample['where']}: {sample['cells'][name]!r} in the column {name!r} may have a separator"
+                " of decimals or of thousands. Give the decimal separator as"
+                " --problem_options=\"decimal=','\" or \"decimal='.'\"."
+            )
+        return readings[fitting[0] if len(fitting) == 1 else mark]
 
-def _categorical(name: str, profile: Profile, hash_buckets: int) -> Column:
-    if profile.is_overflowing:
-        return Column(name, False, hash_buckets=hash_buckets)
-    # Values that occur once share the id of unseen ones, so that this id is trained too.
-    return Column(name, False, vocabulary=sorted(v for v, n in profile.counts.items() if n > 1))
+    @functools.cached_property
+    def _spellings(self) -> dict[str, dict[str, str]]:
+        """For each column, its categories under their own text and under any loose form that is unique."""
 
+        def of(vocabulary: Iterable[str]) -> dict[str, str]:
+            forms = {value: loose_form(value) for value in vocabulary}
+            counts = collections.Counter(forms.values())
+            return {form: value for value, form in forms.items() if counts[form] == 1} | {
+                v: v for v in forms
+            }
 
-def _check_classes(label: str, profile: Profile, is_chosen: bool) -> None:
-    distinct = profile.distinct
-    is_continuous = "fraction" in profile.examples and not profile.num_texts and distinct > 20
-    if is_continuous or profile.is_unique or (distinct > 100 and not is_chosen):
-        raise UsageError(
-            f"The label column {label!r} has {'about ' * profile.is_overflowing}{distinct:,} different"
-            f" values in {profile.present:,} rows, such as {next(iter(profile.counts))[:60]!r}. To"
-            " predict a number, use --problem=regress_table. To choose the column, give"
-            " --problem_options=label=NAME."
-        )
+        return {column.name: of(column.vocabulary) for column in self.columns}
