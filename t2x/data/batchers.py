@@ -113,7 +113,7 @@ class TokenBatcher(Batcher):
             )
         if dropped:
             log.info(
-                f"Dropped {dropped:,} of {total:,} training examples, which are over max_length={limit} tokens."
+                f"Dropped {dropped:,} of {total:,} training examples over max_length={limit} tokens."
             )
         if (shortened := _count_over(lengths, cut) - dropped) > 0:
             log.info(f"Cut {shortened:,} of {total:,} {split} inputs to {cut:,} tokens.")

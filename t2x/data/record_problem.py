@@ -261,7 +261,7 @@ class RecordProblem(Problem):
         given, files = self.data.train_data, store.file_digests(self._stored.manifest)
         if not given:  # The problem opens files of its own choice.
             return {name: digest for name, digest in files.items() if not name.endswith(".py")}
-        roots, digests = set(self.files("train")), self.given_files.pipe_digests(given)
+        roots, digests = set(self.given_files.sources(given)), self.given_files.pipe_digests(given)
         for name, digest in files.items():
             if not roots.isdisjoint([Path(name), *Path(name).parents]):
                 digests[with_urls(name)] = digest

@@ -14,9 +14,10 @@ from t2x.data.batchers import TokenBatcher
 from t2x.data.description import Description, named_outputs
 from t2x.data.encoders.classes import ClassEncoder
 from t2x.data.encoders.text import TextEncoder, comparable, padded
-from t2x.data.files import columns, conll, paths, read_lines
+from t2x.data.files import columns, conll, delimited, paths, read_lines
 from t2x.data.files.cells import Row
 from t2x.data.files.columns import Chosen
+from t2x.data.files.headers import normalize
 from t2x.data.files.table import table_format
 from t2x.data.input_reader import Input, InputReader
 from t2x.data.parts import Encoder, Metric
@@ -71,6 +72,13 @@ class TaggedTextSource(TableSource):
         for path in paths.expand_folders(self.problem.files(split)):
             if _is_table(path, options.encoding):
                 for table, chosen in self._tables(split, [path]):
+                    if table.sample[5:] and not any(
+                        _items(row, chosen["words"])[1:] for row in table.sample
+                    ):
+                        raise UsageError(
+                            f"{path} has one word in each row. Give a row for each sentence, or CoNLL:"
+                            " a word and its tag on each line, and a blank line after each sentence."
+                        )
                     yield from ((row, chosen) for row in table)
             else:
                 yield from (
@@ -124,7 +132,10 @@ class _SentenceReader(InputReader):
 
 
 def _is_table(path: Path, encoding: str | None) -> bool:
-    return table_format(path, encoding) != "delimited" or paths.format_suffix(path) == ".csv"
+    if table_format(path, encoding) != "delimited":
+        return True
+    rows = (row for each in ",;" for row in delimited.first_rows(path, encoding, each)[:1])
+    return any(row[1:] and {*map(normalize, row)} & {*conll.WORDS.names} for row in rows)
 
 
 def _items(row: Row, names: Sequence[str]) -> list[str]:

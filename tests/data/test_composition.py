@@ -10,7 +10,6 @@ import tensorflow as tf
 
 import t2x
 from t2x import data
-from t2x.data import probe
 
 HPARAMS = t2x.HParams(batch_size=64)
 WORDS = ["a", "bc", "cab"]
@@ -122,7 +121,7 @@ def test_metrics_are_merged_and_decide_whether_evaluation_predicts():
     problem = composed(metrics=[data.TranslationMetrics(), lambda records: {"n": len(records)}])
     scores = problem.score([{"outputs": "ab", "targets": "ab"}])
     assert scores["n"] == 1 and "bleu" in scores and "bleu_tokenizer" in problem.options
-    assert probe.is_implemented(problem.score) and not probe.is_implemented(composed().score)
+    assert problem.has_metrics and not composed().has_metrics
 
 
 def test_an_override_of_score_that_calls_super_makes_evaluation_predict():
@@ -133,7 +132,7 @@ def test_an_override_of_score_that_calls_super_makes_evaluation_predict():
                 scores[record["outputs"]] = 1
             return scores
 
-    assert probe.is_implemented(Scored().score) and not probe.is_implemented(t2x.Problem().score)
+    assert Scored().has_metrics and not t2x.Problem().has_metrics
 
 
 def test_a_problem_with_only_batches_has_no_epoch_size():

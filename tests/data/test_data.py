@@ -89,9 +89,14 @@ def test_a_language_model_reads_its_text_in_rows():
 
 @pytest.mark.slow
 def test_examples_dropped_for_length_are_counted(said):
-    train(**TEXT, hparams="max_length=5", schedule="train", train_steps=1)
+    train(**TEXT, hparams="max_length=5", schedule="train", train_steps=1, status=2)
     long = sum(len(s["inputs"]) > 4 for s in toys.Reversed().generate_samples("", "", "train"))
-    assert f"Dropped {long} of 120" in said()
+    assert f"{long} of 120 training examples are over max_length=5" in said()
+    Path("a.tsv").write_text("".join(f"w{n}\tv\n" for n in range(40)) + "a b c d e f\tg h i j\n")
+    files = {"problem": "translate_text", "train_data": "a.tsv", "eval_data": "a.tsv"}
+    settings = {"hparams": "max_length=5", "problem_options": "vocab_type=word"}
+    train(**{**TEXT, **files, **settings}, schedule="train", train_steps=1)
+    assert "Dropped 1 of 41" in said()
 
 
 def generated(said, *arguments):
@@ -103,17 +108,15 @@ def test_eval_data_that_equals_the_training_data_is_used(said):
     for name in ("a.tsv", "b.tsv"):
         Path(name).write_text("a\tb\n" * 40)
     message = generated(said, "--eval_data=b.tsv")
-    assert "scores are on the training set" in message and "holding out" not in message
+    assert "40 of 40 inputs are in the training data" in message and "holding out" not in message
     (manifest,) = Path("runs/data").glob(f"*/{store.MANIFEST}")
     written = json.loads(manifest.read_text())
     assert [written["splits"][split]["examples"] for split in ("train", "eval")] == [40, 40]
-    manifest.write_text(json.dumps({**written, "held_out": True}))  # As t2x 0.1 left it.
-    assert "--eval_data is not used" in generated(said, "--eval_data=b.tsv")
 
 
 def test_data_is_made_again_exactly_when_it_is_stale(said):
     Path("a.tsv").write_text("a\tb\n" * 40)
-    assert "holding out 2 of 40" in generated(said)
+    assert "holding out 8 of 40" in generated(said)
     Path("a.tsv").touch()
     assert "Generating" not in generated(said)
     Path("a.tsv").write_text("a\tc\n" * 40)

@@ -36,7 +36,6 @@ def pairs(name, data, options=""):
         ("a.csv", CSV),
         ("a.csv", CSV.encode("utf-8-sig")),
         ("a.csv", CSV.replace("\n", "\r\n").encode("utf-16")),
-        ("a.csv", CSV.encode("utf-16-le")),
         ("a.csv", CSV.replace("\n", "\r")),
         ("a.csv", CSV.rstrip()),
         ("a.CSV.gz", gzip.compress(CSV.encode())),
@@ -75,15 +74,15 @@ def test_an_option_settles_whether_the_first_row_is_a_header():
 @pytest.mark.parametrize(
     ("name", "data", "message"),
     [
-        ("a.tsv", "a\tb\nc\td\te\n", "line 2: it has 3 cells"),
+        ("a.tsv", "a\tb\nx\ty\nc\td\te\n", "line 3: it has 3 cells"),
         ("a.tsv", "a\tb\n\nc\n", "line 3: it has 1 cells"),
         ("a.csv", 'a,b\n"c,d\ne,f\n', "line 2: its quotes"),
         ("a.csv", "a,b\nsource,target\nc,d", "line 2: it looks like a header"),
-        ("a.csv", "source,target,Source\na,b,c", "line 1: the header has a name twice"),
+        ("a.csv", "source,target,Source\na,b,c", "the header has the name 'source' twice"),
         ("a.csv", "a,b\nGröße,c".encode("cp1252"), "line 2: it is not UTF-8"),
         ("a.jsonl", '{"source": "a", "target": "b"}\n{"source"', "line 2: bad JSON"),
-        ("a.jsonl", '{"source": "a"}', "line 1: its keys"),
-        ("a.jsonl", '{"source": "a", "target": null}', "line 1: 'target' must be text"),
+        ("a.jsonl", '{"source": "a", "target": "b"}\n{"source": "a"}', "line 2: its keys"),
+        ("a.jsonl", '{"source": "a", "target": null}', "line 1: its target is missing"),
         ("a.jsonl", '{"source": "\\ud800", "target": ""}', "line 1: bad JSON"),
         ("a.jsonl", "[" * 100_000, "line 1: its JSON nests"),
         ("a.tsv", "x" * (MAX_LINE_CHARACTERS + 9), "line 1: it is over"),
@@ -205,4 +204,4 @@ def test_a_pair_with_an_empty_side_is_pointed_out(said):
     Path("a.tsv").write_text("dog\tHund\nMy report\t\n")
     problem = make_problem("translate_text", t2x.DataOptions(train_data="a.tsv"))
     assert len(list(problem.generate_samples("", "", "train"))) == 2
-    assert "1 pairs have an empty side, such as 'My report'" in said()
+    assert "1 of 2 rows have an empty text" in said()

@@ -1,9 +1,7 @@
-"""Generating data: the hold-out, the overview, damaged folders and broken downloads."""
+"""Generating data: the overview, damaged folders and broken downloads."""
 
 import hashlib
 import http.server
-import json
-import random
 import threading
 from pathlib import Path
 
@@ -11,8 +9,6 @@ import pytest
 
 import t2x
 from t2x.data.files import download
-from t2x.data.pipeline import hold_out
-from t2x.data.pipeline.records import Spool
 from t2x.tasks.lookup import make_problem
 
 ROWS = "".join(f"{n},text {n},{'neg' if n < 12 else 'pos'}\n" for n in range(20))
@@ -31,25 +27,13 @@ def folder():
     return prepared().assets.parent
 
 
-def test_a_hold_out_leaves_every_class_in_training():
-    def held(labels, size):
-        spool = Spool(Path("spool"), labels)
-        return hold_out.choose(spool, size, False, lambda label: [label])
-
-    usual = set(random.Random(0).sample(range(40), 2))
-    assert held("ab" * 20, 2) == usual
-    assert held(["rare" if n == min(usual) else "a" for n in range(40)], 2) == {max(usual)}
-    assert len(held(["rare" if n in usual else "a" for n in range(40)], 2)) == 1
-    assert held(["a", "a", *map(str, range(38))], 2) == {1}
-
-
 def test_the_overview_is_kept_with_the_data(folder, said):
     said()
     assert prepared().overview() == {
         "Columns": "text from 'tweet', label from 'label'",
         "Unused columns": "'id'",
         "First example": "inputs='text 0', label='neg'",
-        "Classes": "2 in training: 'neg' 12, 'pos' 7",
+        "Classes": "2 in training: 'neg' 10, 'pos' 6",
     }
     assert "Generating" not in said()
 
@@ -90,18 +74,6 @@ def test_generating_again_never_deletes_a_user_s_file(folder):
     assert (folder / "assets/notes.txt").read_text() == "mine"
 
 
-@pytest.mark.parametrize(("header", "is_reused"), [("text", True), ("tweet", False)])
-def test_data_of_the_first_release_is_reused_unless_it_was_misread(header, is_reused, said):
-    Path("a.csv").write_text(f"id,{header},label\n" + ROWS)
-    path = prepared().assets.parent / "manifest.json"
-    manifest = json.loads(path.read_text())
-    del manifest["overview"], manifest["checksums"]
-    path.write_text(json.dumps(manifest))
-    said()
-    prepared()
-    assert ("Generating" not in said()) == is_reused
-
-
 def test_a_missing_file_is_reported_before_any_is_read():
     Path("a.csv").write_bytes(b"\xff")
     with pytest.raises(t2x.UsageError, match=r"--test_data: Cannot read .*b\.csv"):
@@ -120,7 +92,7 @@ def test_a_download_that_breaks_off_is_tried_again(failures, monkeypatch):
             self.end_headers()
             self.wfile.write(b"text" if len(requests) > failures else b"te")
 
-    monkeypatch.setattr(download, "_RETRY_SECONDS", (0, 0, 0))
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         url, digest = (
@@ -131,8 +103,8 @@ def test_a_download_that_breaks_off_is_tried_again(failures, monkeypatch):
             if failures == 2:
                 assert download.fetch(url, "raw", digest).read_text() == "text"
             else:
-                with pytest.raises(t2x.RunError, match="2 bytes to go"):
+                with pytest.raises(t2x.RunError, match="2 more expected"):
                     download.fetch(url, "raw", digest)
-                assert len(requests) == 4 and not list(Path("raw").iterdir())
+                assert len(requests) == 3 and not list(Path("raw").iterdir())
         finally:
             server.shutdown()

@@ -1,6 +1,7 @@
 """Images of more than 8 bits, damaged masks, and images of several sizes."""
 
 import json
+import shutil
 import struct
 import zlib
 from pathlib import Path
@@ -146,14 +147,10 @@ def test_the_hold_out_leaves_every_class_of_the_masks_in_training():
     assert prepared().describe().num_classes == 5
 
 
-def test_assets_without_a_dtype_stay_at_8_bits_and_a_new_run_does_not_take_them():
+def test_assets_without_a_dtype_stay_at_8_bits():
     write_pairs(lambda n: disc(n) * np.uint16(514), white_disc)
-    old = prepared().assets
+    old = Path(shutil.copytree(prepared().assets, "old"))
     (old / "image.json").write_text('{"shape": [32, 32, 1], "mean": 0, "deviation": 1}')
-    manifest = json.loads((old.parent / "manifest.json").read_text())
-    manifest = {k: v for k, v in manifest.items() if k not in ("overview", "checksums")}
-    manifest["files"]["assets/image.json"] = (old / "image.json").stat().st_size
-    (old.parent / "manifest.json").write_text(json.dumps(manifest))
     assert prepared(assets=old).encode(["d/images/0.png"])["inputs"].max() == 2
     assert prepared().encode(["d/images/0.png"])["inputs"].max() == 514
 

@@ -112,7 +112,7 @@ def cases(*rows):
     ("a.tsv.bz2", bz2.compress(TSV.encode())),
     ("a", lzma.compress(TSV.encode())),
     ("a.tsv.gz", TSV),
-    ("a.tsv", TSV.encode("utf-32")),
+    ("a.tsv", TSV.encode("utf-16")),
     ("a.tsv", TSV.encode("cp1252"), "encoding=cp1252"),
     ("a.tsv", TSV.encode("utf-8-sig"), "encoding=cp1252"),
     ("a.parquet", parquet(OBJECTS)),
@@ -186,15 +186,15 @@ def test_the_text_and_the_label_are_found(case):
     (pairs, "a.xlsx", xlsx(one=PAIRS, two=PAIRS), "sheet='one'"),
     (pairs, "a.xlsx", xlsx(one=PAIRS)[:-40], "damaged"),
     (pairs, "a.parquet", parquet(OBJECTS)[:-9], "damaged"),
-    (pairs, "a.parquet", parquet([*OBJECTS, {"source": "a"}]), "row 6: 'target' must be text"),
+    (pairs, "a.parquet", parquet([*OBJECTS, {"source": "a"}]), "row 6: its target is missing"),
     (pairs, "a.json", json.dumps({"train": OBJECTS, "test": OBJECTS}), "several arrays"),
     (pairs, "a.json", json.dumps(OBJECTS)[:-9], "bad JSON"),
     (pairs, "a.json", json.dumps([*OBJECTS, 3]), "item 6: it is not a JSON object"),
     (pairs, "a.json", '[{"source": "a", "target": "b", "source": "c"}]', "twice"),
     (pairs, "a.json", '[{"source": ' + "[" * 100_000, "nests over 64"),
     (reviews, "a.csv", "What did they say?,Mood\n" + lines("{},{}", REVIEWS), "header=true"),
-    (reviews, "a.csv", "text,label\n" + lines("{1},{0}", REVIEWS), "one class for each row"),
-    (reviews, "a.csv", "text,label\n,neg\n,pos", "every text is empty"),
+    (pairs, "a.tsv", TSV.encode("utf-32"), "a zero byte. Save the file as UTF-8"),
+    (reviews, "a.csv", "text,label\n,neg\n,pos", "2 of 2 texts are empty"),
     (reviews, "a.csv", "id,label\n" + lines("{n},{1}", REVIEWS), "columns="),
     (reviews, "a.csv", "text,mood,topic\n" + lines("{0},{1},{1}", REVIEWS), "columns="),
 )
@@ -213,9 +213,15 @@ def test_the_limit_on_a_text_holds_in_every_format(encode):
         pairs(write("a", data))
 
 
-def test_the_encoding_option_never_garbles_utf_8():
-    with pytest.raises(t2x.UsageError, match="line 2: it looks like UTF-8"):
-        pairs(write("a.tsv", TSV), "encoding=cp1252")
+def test_a_label_that_differs_in_every_row_is_refused_until_it_is_confirmed():
+    write("a.csv", "text,label\n" + lines("{1},{0}", REVIEWS))
+    with pytest.raises(t2x.UsageError, match="one class for each row"):
+        problem("a.csv", name="classify_text").prepare()
+    problem("a.csv", "columns='label,text'", "classify_text").prepare()
+
+
+def test_the_encoding_option_names_a_codec():
+    write("a.tsv", TSV)
     with pytest.raises(t2x.UsageError, match="Unknown encoding 'klingon'"):
         pairs("a.tsv", "encoding=klingon")
     text = problem(write("b", "Größe".encode("cp1252")), "encoding=cp1252", "languagemodel_text")
@@ -237,11 +243,13 @@ def test_patterns_and_folders_of_shards():
         pairs("f")
 
 
-def test_the_evaluation_data_takes_the_training_data_s_columns(said):
+def test_the_evaluation_data_takes_the_training_data_s_columns():
     write("a.tsv", "en\tde\n" + TSV)
     write("b.tsv", "de\ten\n" + lines("{1}\t{0}", PAIRS))
     assert pairs("a.tsv", split="eval", eval_data="b.tsv") == PAIRS
-    assert said().count("taking 'en' as the source and 'de' as the target") == 1
+    made = problem("a.tsv", "vocab_type=word")
+    made.prepare()
+    assert made.overview()["Columns"] == "source from 'en', target from 'de'"
 
 
 def test_a_pipe_is_known_by_its_contents():
@@ -262,5 +270,5 @@ def test_a_pipe_is_known_by_its_contents():
 
 
 def test_the_readers_do_not_import_tensorflow():
-    code = "import sys, t2x.data.files.datasets; sys.exit('tensorflow' in sys.modules)"
+    code = "import sys, t2x.data.files.columns; sys.exit('tensorflow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

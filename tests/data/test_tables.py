@@ -75,18 +75,17 @@ def test_every_form_of_a_table_gives_the_same_features(form):
     assert list(features["city"]) == ["Oslo", "Rome", ""] * 4
 
 
-def test_the_summary_describes_each_column(said):
+def test_the_summary_describes_each_column():
     rows = [f"{n},0{n % 2}1,{n / 2},{'?' if n % 4 else 'a'},{n % 2}\n" for n in range(1, 21)]
     Path("eval").write_text(rows[0])
     overview = prepared("id,area,size,kind,target\n" + "".join(rows), eval_data="eval").overview()
     assert {title.strip(): line for title, line in list(overview.items())[:5]} == {
         "Label": "target",
-        "id": "ignored",
-        "area": "categorical, 2 values: '011', '001'",
+        "id": "ignored; because nearly every row has a different value, as ids do",
+        "area": "categorical, 2 values: '011', '001'; because it has codes such as 011",
         "size": "numeric, 0.5 to 10, mean 5.25",
         "kind": "categorical, 1 value: 'a'; 15 missing",
     }
-    assert "'id' is ignored" in said()
 
 
 def test_many_values_that_repeat_only_late_in_the_file_are_not_taken_for_row_ids():
@@ -98,12 +97,11 @@ def test_many_values_that_repeat_only_late_in_the_file_are_not_taken_for_row_ids
     assert unique.is_unique and not repeating.is_unique
 
 
-def test_a_table_without_a_header_takes_its_last_column_and_another_splits_spelling(said):
+def test_a_table_without_a_header_takes_its_last_column_and_another_splits_spelling():
     Path("eval").write_text(PLAIN.replace("no\n", "no.\n"))
     problem = prepared(PLAIN, eval_data="eval")
     assert problem.sizes() == {"train": 12, "eval": 12} and problem.describe().num_classes == 2
-    output = said()
-    assert "The label is column_4" in output and "reading the label 'no.' as 'no'" in output
+    assert problem.overview()["Label"].startswith("column_4, because it is the last column")
 
 
 QUESTIONS = [
@@ -127,7 +125,7 @@ def test_an_unclear_table_stops_until_an_option_settles_it(content, question, an
 @pytest.mark.parametrize(
     ("content", "options", "words"),
     [
-        (HEADER + PLAIN + "1,Oslo,no\n", "", "line 14: it has 3 cells, not 4"),
+        (HEADER + PLAIN + "1,Oslo,no\n", "", "line 14: it has 3 cells split by ',', not 4"),
         (HEADER + PLAIN, "ignore=citty", "city"),
         (PLAIN, "column_names='a,b'", "has 4 columns"),
         ("x,label\n" + "".join(f"{n % 3},{n}.5\n" for n in range(40)), "", "regress_table"),
@@ -147,7 +145,8 @@ def test_a_damaged_tfrecord_file_is_refused():
 def test_a_file_to_decode_may_reorder_the_columns_but_not_lack_one():
     problem = prepared(PLAIN, NAMED)
     Path("new").write_text("Pay,other,City,age\n7,x,Bern,\n")
-    assert list(problem.read_inputs(Path("new"))) == [{"age": None, "city": "Bern", "pay": "7"}]
+    features = problem.encode(list(problem.read_inputs(Path("new"))))
+    np.testing.assert_equal(features, {"age": [math.nan], "city": ["Bern"], "pay": [7]})
     Path("new").write_text("pay,age\n7,1\n")
     with pytest.raises(t2x.UsageError, match="lacks the columns city"):
         list(problem.read_inputs(Path("new")))

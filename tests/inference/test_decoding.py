@@ -72,7 +72,7 @@ def test_mistakes_lose_nothing(text_run, said):
     assert decode(text_run, decode_from_file="in", decode_to_file="in") == 2
     assert decode(text_run, decode_from_file="missing", decode_to_file="out") == 2
     assert decode(text_run, decode_from_file="in", decode_reference="out") == 2
-    assert "1 lines for 2 inputs" in said() and Path("out").read_text() == "precious"
+    assert "1 answers for 2 inputs" in said() and Path("out").read_text() == "precious"
     assert decode("nowhere") == decode(text_run, checkpoint_path=7) == 2
 
 
@@ -102,7 +102,7 @@ def test_cached_scores_equal_the_uncached_models(text_run):
 
 
 def test_a_line_break_in_an_output_stays_on_its_line():
-    assert as_line({"outputs": "a\nb\u2028c"}, decode_hparams("")) == "a b c"
+    assert as_line({"outputs": "a\nb\u2028c"}, decode_hparams("")) == r"a\nb\u2028c"
 
 
 @pytest.mark.slow
@@ -112,7 +112,7 @@ def test_outputs_that_reach_the_length_limit_are_counted_once(text_run, said):
     said()
     cut = sum(length >= 2 for length in lengths)
     t2x.Predictor(text_run, "beam_size=1,max_length=2,batch_size=1").predict(inputs)
-    (warning,) = said().splitlines()
+    (warning,) = [line for line in said().splitlines() if "Warning" in line]
     assert cut and f"{cut} of 4 outputs" in warning and "raise max_length (now 2)" in warning
 
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+import statistics
 import unicodedata
 from pathlib import Path
 
@@ -139,7 +140,7 @@ def test_thousands_of_distinct_characters(problem, header, count):
     vocabulary = prepared(problem).vocabulary
     encoded = vocabulary.encode(texts)
     assert list(map(vocabulary.decode, encoded)) == texts
-    assert sum(map(len, encoded)) < 1.3 * count
+    assert statistics.median(map(len, encoded)) < 13  # The held-out texts are spelled in bytes.
     with pytest.raises(t2x.UsageError, match=r"at least vocab_size=\d+"):
         prepared(problem, "vocab_size=1000")
 

@@ -22,14 +22,14 @@ def _problems_restored():
 
 @pytest.mark.usefixtures("_problems_restored")
 @pytest.mark.parametrize(
-    ("file", "name"), [("classify_text", "classify_topics"), ("coref", "coref_toy")]
+    ("file", "name"), [("tables/problems", "classify_customers"), ("coreference", "coref_toy")]
 )
 def test_a_copied_file_generates_the_same_data(file, name):
-    source = (ROOT / f"t2x/problems/{file}.py").read_text()
-    Path(f"my_{file}.py").write_text(
-        re.sub(r"\b(Classify|Coref)(Text|Topics|Toy)\b", r"My\1\2", source)
+    source = (ROOT / f"t2x/tasks/{file}.py").read_text()
+    Path(f"copied_{name}.py").write_text(
+        re.sub(r"\b(Classify|Regress|Coref)(Text|Table|Customers|Toy)\b", r"My\1\2", source)
     )
-    assert datagen.main([f"--usr_dir=my_{file}.py", f"--problem=my_{name}"]) == 0
+    assert datagen.main([f"--usr_dir=copied_{name}.py", f"--problem=my_{name}"]) == 0
     assert datagen.main([f"--problem={name}"]) == 0
     (copied,), (original,) = (
         Path("runs/data").glob(f"{n}-*/train-*") for n in (f"my_{name}", name)

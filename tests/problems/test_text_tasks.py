@@ -92,13 +92,18 @@ def test_tagged_words_are_read(text, options):
 @pytest.mark.parametrize(
     ("problem", "text", "message"),
     [
-        ("classify_pairs", "text,label\na b,no\nc d,no\n", "cannot tell which columns"),
+        ("classify_pairs", "text,label\na b,no\nc d,no\n", "cannot tell which column is"),
         ("classify_pairs", "text1,text2,label\na,b,no\nc,d,\n", "line 3: its label is empty"),
-        ("regress_text", "text;score\na b;2,500\n", "line 2: the comma in '2,500' may be"),
+        (
+            "regress_text",
+            "text;score\na b;2,500\n",
+            "line 2: the comma in '2,500' of the column 'score' may",
+        ),
         ("regress_text", "text,score\na b,1\nc d,high\n", "line 3: 'high' is not a number"),
         ("regress_text", "a b,n/a\nc d,1\ne f,2\n", "line 1: .* a header or an example"),
         ("regress_text", "it was a fine day,about 3\nc d,1\n", "line 1: .* a header or an"),
-        ("multilabel_text", '{"text": "a", "labels": [0, 1, 1]}', "look like a 0 or 1"),
+        ("multilabel_text", '{"text": "a", "labels": [0.9, 0, 0]}', "'0.9'. Give 0 or 1"),
+        ("tag_text", "word,tag\n" + "Ada,B-X\nran,O\n" * 4, "one word in each row"),
         ("tag_text", "Ada B-X\nLovelace\n", "line 2: it has the columns"),
         ("tag_text", "1 Ada B-X\n2 ran O\n", "the first column numbers the words"),
         ("tag_text", '{"tokens": ["a", "b"], "tags": ["O"]}', "2 words and 1 tags"),
@@ -111,8 +116,8 @@ def test_an_unclear_file_is_refused(problem, text, message):
 
 
 def test_an_empty_text_is_reported(said):
-    assert samples("regress_pairs", "a b,c d,2\ne f,g h,4\nTotal,,6\n")[-1] == ("Total", "", 6)
-    assert "line 3: a text is empty" in said()
+    assert samples("regress_pairs", "a b,c d,2\ne f,g h,4\ni j,,3\n")[-1] == ("i j", "", 3)
+    assert "1 of 3 rows have an empty text" in said()
 
 
 def test_an_entity_needs_its_whole_span_and_its_type():

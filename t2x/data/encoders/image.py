@@ -58,7 +58,7 @@ class ImageEncoder(Encoder):
         """Goes by the pixels, so that a copy under another name or in another format is noticed."""
         for sample in samples:
             pixels = read_pixels(sample["image"], pixel_type(sample["image"]))
-            yield f"{pixels.shape} {hashlib.sha256(np.ascontiguousarray(pixels)).hexdigest()}"
+            yield f"{pixels.shape} {hashlib.sha256(pixels.tobytes()).hexdigest()}"
 
     def build_assets(self, samples: Iterable[Sample], folder: Path) -> None:
         """Saves the most common size, limited to `max_size`, with one channel if all are grey."""

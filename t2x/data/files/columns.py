@@ -247,6 +247,12 @@ def _as_given(table: Table, roles: Sequence[Role], given: str) -> Chosen:
 def _infer(table: Table, roles: Sequence[Role]) -> Chosen:
     """Chooses columns by their names, and any others by their values."""
     chosen = _by_name(table, roles)
+    if roles[-1].kind == "classes" and (named := chosen.get(roles[-1].key)):
+        texts = table.texts(named[0])
+        if any(texts) and None not in map(
+            indicator, filter(None, texts)
+        ):  # One class has such a name.
+            del chosen[roles[-1].key]
     if roles[0].kind == "any":  # Any column may be the label, so the values tell nothing.
         usual = [name for name in table.names if normalize(name) in roles[0].names]
         if len(usual) == 1 or not table.has_header:
@@ -361,7 +367,7 @@ def _are_translations(names: Iterable[str]) -> bool:
 def _is_id(cells: Sequence[str]) -> bool:
     """Returns whether every cell is a different number, or a different code such as `row-17`."""
     is_code = all(re.fullmatch(r"[\w.:-]*\d[\w.:-]*", cell, re.ASCII) for cell in cells)
-    return is_code and len(set(cells)) == len(cells) > 1
+    return is_code and len(set(cells)) == len(cells) > 1 and {*cells} != {"0", "1"}
 
 
 def _counts_rows(cells: Sequence[str]) -> bool:

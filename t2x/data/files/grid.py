@@ -231,7 +231,10 @@ class Grid:
     def _wrong_width(self, cells: Sequence[object]) -> str:
         split = f" split by {self._delimiter!r}" * bool(self._delimiter)
         quotes = ", and put quotes around a cell that holds the delimiter" * bool(self._delimiter)
-        return f"it has {len(cells)} cells{split}, not {self.width}. Give every row a cell for each column{quotes}."
+        return (
+            f"it has {len(cells)} cells{split}, not {self.width}. Give every row a cell for each"
+            f" column{quotes}."
+        )
 
     def _error(self, index: int, cause: str) -> UsageError:
         return line_error(self._path, self._numbers[index], cause, self._unit)

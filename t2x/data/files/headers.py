@@ -48,6 +48,7 @@ def is_header(
     Returns:
         True for a header, False for data, and None if it could be either.
     """
+    recurs = first in rows
     rows = [row for row in rows if row != first]  # Concatenated shards repeat their header.
     names = [cell for cell in first if cell]
     is_known = [normalize(name) in _COLUMN_WORDS or normalize(name) in usual for name in names]
@@ -81,6 +82,8 @@ def is_header(
     )
     if for_header > for_data and not is_doubtful:
         return True
+    if recurs and not (are_names or for_header):
+        return False
     if new:
         for row in all_rows():
             if row != first and (recurring := [n for n in new if row[n] == first[n]]):

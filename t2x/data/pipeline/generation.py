@@ -162,13 +162,23 @@ def _divide(
         )
         chosen.save(assets)
     kept = HoldOut.load(assets)
+    if kept and is_needed and not any(kept.sides(whole)):  # The run goes on with other data.
+        new = Spool(whole.path.with_name(".new"), hold_out.never_trained(assets, whole))
+        if new.count:
+            kept |= hold_out.choose(new, problem.held_out_size, problem.keeps_order)
+            kept.save(assets)
+    if kept and (is_new or (assets / hold_out.TRAINED_FILE).exists()):
+        hold_out.mark_trained(
+            assets, (e for e, held in zip(whole, kept.sides(whole), strict=True) if not held), count
+        )
     if not (is_needed or (kept and kept.keys)):
         return
     sides = kept.sides(whole) if kept else earlier_hold_out.sides(problem, spools["train"], whole)
     is_held = bytes(sides)
     if is_needed and not (0 < sum(is_held) < count):
         raise UsageError(
-            f"{count:,} example{'s are' if count > 1 else ' is'} too few to hold any out. Give more, or --eval_data."
+            f"{count:,} example{'s are' if count > 1 else ' is'} too few to hold any out. Give more,"
+            " or --eval_data."
             if is_new
             else "The training data has none of the examples that this run holds out, or no others,"
             " and the rest may have been trained on. Give --eval_data, or start a new run with"

@@ -18,6 +18,8 @@ from t2x.system import storage
 # The hash of a sample's input, and the classes in its label.
 Entry = tuple[int, Sequence[str]]
 
+TRAINED_FILE = "trained.bits"
+
 _FILE = "hold_out.json"
 # With so few inputs and so many copies, new data would repeat them too. Holding out all the rows of
 # one would then take it from the model for no gain, so rows are held out one by one.
@@ -53,6 +55,22 @@ class HoldOut:
         """Reads the hashes in a folder of assets. An earlier release wrote none."""
         saved = storage.read_json(folder / _FILE)
         return HoldOut(**{name: set(keys) for name, keys in saved.items()}) if saved else None
+
+
+def mark_trained(folder: Path, entries: Iterable[Entry], count: int) -> None:
+    """Sets a bit in a folder of assets for the hash of each of `count` training samples."""
+    file = folder / TRAINED_FILE
+    bits = bytearray(file.read_bytes() if file.exists() else min(max(count, 1024), 1 << 20))
+    for key, _ in entries:
+        bits[(key >> 3) % len(bits)] |= 1 << (key & 7)
+    file.write_bytes(bits)
+
+
+def never_trained(folder: Path, entries: Iterable[Entry]) -> Iterator[Entry]:
+    """Yields the entries that `mark_trained` has certainly not had, or none if it never ran."""
+    file = folder / TRAINED_FILE
+    bits = file.read_bytes() if file.exists() else b"\xff"
+    return (e for e in entries if not bits[(e[0] >> 3) % len(bits)] >> (e[0] & 7) & 1)
 
 
 def key_of(text: str) -> int:

@@ -100,7 +100,7 @@ class Classes:
         A prediction that has `probabilities` needs no `outputs`.
         """
         record: Decoded = {} if label is None else {"targets": self.names[label]}
-        given = prediction.get("probabilities") if isinstance(prediction, dict) else None
+        given = prediction.get("probabilities", ()) if isinstance(prediction, dict) else ()
         if np.shape(given) == (len(self.names),):
             prediction = {"outputs": np.argmax(given), "scores": np.max(given), **prediction}
             record["probabilities"] = self.by_name(np.asarray(given))

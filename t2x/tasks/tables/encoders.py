@@ -242,8 +242,8 @@ class TableClassEncoder(ClassEncoder, TableEncoder):
 
     The description has `columns`, a list of `Column`s, and `num_classes`. The labels are int32 ids
     of shape `[batch]`. A model predicts `probabilities` of shape `[batch, num_classes]`. It adds
-    the options `numeric`, `categorical`, `ignore`, `unchecked`, `decimal`, `max_categories`, `hash_buckets` and
-    `label_spellings`.
+    the options `numeric`, `categorical`, `ignore`, `unchecked`, `decimal`, `max_categories`,
+    `hash_buckets` and `label_spellings`.
     """
 
     @functools.cached_property
@@ -267,7 +267,8 @@ class TableRegressionEncoder(TableEncoder):
 
     The description has `columns`, a list of `Column`s, and the `Column` of the `label`. The labels
     are float32, of shape `[batch]`, and a model predicts one number for each row. It adds the
-    options `numeric`, `categorical`, `ignore`, `unchecked`, `decimal`, `max_categories` and `hash_buckets`.
+    options `numeric`, `categorical`, `ignore`, `unchecked`, `decimal`, `max_categories` and
+    `hash_buckets`.
     """
 
     has_numeric_label = True

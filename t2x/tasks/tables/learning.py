@@ -128,7 +128,7 @@ def _integers(samples: Iterable[Sample]) -> list[str]:
 def _check_last_row(samples: Iterable[Sample], schema: TableSchema) -> None:
     """Refuses a row of sums that has no title by which the reader could have known it."""
     numeric = [column for column in [*schema.columns, schema.label] if column.is_numeric]
-    sums, counts, last, where = [0.0] * len(numeric), [0] * len(numeric), [], ""
+    sums, counts, last, where = [0.0] * len(numeric), [0] * len(numeric), list[float](), ""
     for sample in samples:
         for n, value in enumerate(last):
             if value and not math.isnan(value):
@@ -141,7 +141,8 @@ def _check_last_row(samples: Iterable[Sample], schema: TableSchema) -> None:
     ]
     if totals:
         raise UsageError(
-            f"{where}: in the columns {', '.join(totals[:5])} this row has the sum of all rows above it, so it is no example. Remove it."
+            f"{where}: in the columns {', '.join(totals[:5])} this row has the sum of all rows"
+            " above it, so it is no example. Remove it."
         )
 
 

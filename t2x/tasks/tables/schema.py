@@ -12,7 +12,7 @@ from t2x.data.types import Sample
 from t2x.data.vocab.label_spellings import loose_form
 from t2x.errors import UsageError
 from t2x.system import storage
-from t2x.tasks.tables.cells import as_category, as_numbers
+from t2x.tasks.tables.cells import Cell, as_category, as_numbers
 from t2x.tasks.tables.column import Column
 from t2x.tasks.tables.kinds import stray_text
 
@@ -110,10 +110,10 @@ class TableSchema:
         self, samples: Iterable[Sample], columns: Iterable[Column], source: str, given_decimal: str
     ) -> None:
         """Raises `UsageError` if no value of some column is like those of the training data."""
-        suspects, count, first = {column.name: column for column in columns}, 0, {}
+        suspects, count, first = {column.name: column for column in columns}, 0, dict[str, Cell]()
         surprise = collections.defaultdict[str, float](float)
-        for count, sample in enumerate(samples, 1):
-            first = first or sample["cells"]
+        for sample in samples:
+            count, first = count + 1, first or sample["cells"]
             for name, column in list(suspects.items()):
                 if (chance := self._chance(column, sample, given_decimal)) == 1:
                     del suspects[name]

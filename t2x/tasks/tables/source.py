@@ -150,7 +150,8 @@ class RowSource(Source):
             return table
         if len(names) != len(table.names):
             raise UsageError(
-                f"{path} has {len(table.names)} columns, but the option column_names has {len(names)}. Name each."
+                f"{path} has {len(table.names)} columns, but the option column_names has"
+                f" {len(names)}. Name each."
             )
         return table.renamed(names)
 
