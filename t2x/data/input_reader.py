@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from t2x.data.files import columns, delimited, headers, paths, read_lines
-from t2x.data.files.cells import Row
+from t2x.data.files.cells import Row, shown
 from t2x.data.files.columns import Chosen, Columns, Role
 from t2x.data.files.grid import ExpectedNames
 from t2x.data.files.table import (
@@ -19,6 +19,7 @@ from t2x.data.files.table import (
     table_in_memory,
 )
 from t2x.data.types import RawInput
+from t2x.errors import UsageError
 
 if TYPE_CHECKING:
     from t2x.data.problem import Problem
@@ -82,6 +83,11 @@ class InputReader:
     def from_table(self, table: Table) -> Iterator[Input]:
         """Yields an input for each row."""
         chosen = self._choose(table, self.roles) if self.roles and table.sample else {}
+        for names in chosen.values() if table.sample[2:] else ():
+            if not any(shown(row.cell(name)).strip() for row in table.quietly() for name in names):
+                raise UsageError(
+                    f"{table.name}: the column {names[0]!r} is empty in every row. Fill it in."
+                )
         for row in table.all_rows():
             yield Input(row, None if row.is_blank else self.raw_input(row, chosen))
 
@@ -138,19 +144,28 @@ class InputReader:
             return True
         if self.keeps_lines or not (self.roles or suffix in (".csv", ".tsv")):
             return False
-        if suffix in (".csv", ".tsv", ".json", ".jsonl", ".ndjson"):
-            return True
         expected = self.expected()
-        if kind != "delimited":  # The texts themselves may be JSON.
-            return expected.count(open_table(path, {"encoding": encoding}, expected).names) > 0
+        if kind != "delimited":  # Without such a suffix, the texts themselves may be JSON.
+            is_named = suffix in (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
+            return (
+                is_named
+                or expected.count(open_table(path, {"encoding": encoding}, expected).names) > 0
+            )
         delimiter = delimited.choose_delimiter(path, encoding, expected.count)
         rows = delimited.first_rows(path, encoding, delimiter)
+        if suffix in (".csv", ".tsv"):
+            has_header = any(map(expected.count, rows[:10]))
+            return (
+                has_header
+                or len(self.roles) != 1
+                or not delimited.is_punctuation(path, encoding, delimiter)
+            )
         if delimiter == delimited.NONE:
             return (
                 suffix != ".txt" and bool(rows) and headers.normalize(rows[0][0]) in expected.known
             )
         return any(
-            (expected.are_in(row) or headers.has_column_names(row))
+            (expected.are_in(row) or (delimiter == "\t" and headers.has_column_names(row)))
             and sum(len(each) == len(row) > 1 for each in rows[n:]) > 0.9 * len(rows[n:])
             for n, row in enumerate(rows[:5])
         )

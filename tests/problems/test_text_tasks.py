@@ -239,3 +239,94 @@ def test_a_mixture_scores_each_task_resumes_exactly_and_decodes_without_its_file
     Path("corpora/mix.json").unlink()
     with t2x.Predictor("run") as predictor:
         assert predictor.predict(["small 3", "big 3"]) == ["small", "big"]
+
+
+def prepared(problem, text, options="vocab_type=word", name="data.csv"):
+    Path(name).write_text(text, encoding="utf-8")
+    made = make_problem(problem, t2x.DataOptions(train_data=name, problem_options=options))
+    made.prepare()
+    return made
+
+
+@pytest.mark.parametrize(
+    "labels", ["[1.0, 0.0, 1.0]", "[true, false, true]", '"1 0 1"', '"[1. 0. 1.]"']
+)
+def test_a_multi_hot_list_has_a_class_for_each_position(labels):
+    assert samples("multilabel_text", f'{{"text": "a", "labels": {labels}}}') == [("a", ["0", "2"])]
+
+
+def test_labels_with_an_unknown_separator_are_not_taken_for_one_class():
+    with pytest.raises(t2x.UsageError, match="'x/y' looks like several"):
+        prepared("multilabel_text", "text,labels\na,x\nb,y\nc,x/y\n")
+
+
+@pytest.mark.parametrize("form", ["{}-{}", "{}_{}", "{1}-{0}"])
+@pytest.mark.parametrize("letters", ["BIII", "BIES", "BILU", "BMES", "BMEW", "bmes", "IIEE"])
+def test_every_common_scheme_gives_the_same_scores(form, letters):
+    begin, inside, end, single = (form.format(letter, "LOC") for letter in letters)
+    targets, outputs = [[begin, inside, end, "O", single]], [["O", begin, end, "O", single]]
+    assert metrics.entity_scores(outputs, targets)["entity_f1"] == 0.5
+
+
+def test_parts_of_speech_are_no_entities_and_an_unknown_scheme_is_refused():
+    assert list(metrics.entity_scores([["NOUN", "S", "X"]], [["NOUN", "S", "X"]])) == ["accuracy"]
+    with pytest.raises(t2x.UsageError, match="The tags C-PER follow no scheme"):
+        prepared("tag_text", "".join(f"a{n} B-PER\nb C-PER\nc O\n\n" for n in range(9)))
+
+
+def test_conll_u_needs_no_option_and_is_decoded_by_the_sentence():
+    words = "1\tAda\t_\tPROPN\t_\t_\t2\tnsubj\t_\t_\n2\tran{}\t_\tVERB\t_\t_\t0\troot\t_\t_\n\n"
+    made = prepared(
+        "tag_text", "".join(f"# note\n#x\n{words.format(n)}" for n in range(9)), name="a.conllu"
+    )
+    assert made.describe().num_classes == 2
+    Path("words.txt").write_text("Ada\nran0\n\nAda\nran1\n")
+    Path("lines.txt").write_text("Ada ran0\nAda ran1\n")
+    for name in ("a.conllu", "words.txt", "lines.txt"):
+        found = [
+            each if isinstance(each, list) else each.split()
+            for each in made.read_inputs(Path(name))
+        ]
+        assert found[:2] == [["Ada", "ran0"], ["Ada", "ran1"]]
+    assert made.input_reader().references(Path("a.conllu")) == ["PROPN VERB"] * 9
+
+
+@pytest.mark.parametrize(
+    ("problem", "header"), [("classify_text", "text,label"), ("translate_text", "source,target")]
+)
+def test_long_inputs_with_short_answers_are_cut_and_counted(problem, header, said):
+    rows = (f"w{n} {'long ' * 20 * (n % 2)},{'ab'[n % 2]}\n" for n in range(40))
+    made, hparams = prepared(problem, f"{header}\n{''.join(rows)}"), t2x.HParams(max_length=8)
+    assert made.count_examples("train", hparams, 1) == 32 and "train inputs to 8 tokens" in said()
+    context = t2x.InputContext(tf.constant(1, tf.int64), tf.constant(0))
+    batches = [
+        features["inputs"].numpy() for features, _ in made.batches("train", hparams, context)
+    ]
+    assert sum(map(len, batches)) == 32 and max(each.shape[1] for each in batches) == 8
+    assert all(np.trim_zeros(row)[-1] == 1 for each in batches for row in each)
+
+
+def test_the_limit_on_outputs_suits_the_training_targets():
+    rows = "".join(f"w{n}\t{'x ' * 100}\n" for n in range(20))
+    assert prepared("translate_text", rows).decode_defaults()["extra_length"] > 100
+
+
+def test_large_scores_keep_their_differences():
+    made = prepared(
+        "regress_text", "text,score\n" + "".join(f"w{n},{1_700_000_000 + n}\n" for n in range(20))
+    )
+    (record,) = made.encode_samples([{"inputs": "w1", "label": 1_700_000_001}], "train")
+    decoded = made.decode({"inputs": []}, None, np.float32(record["targets"]))
+    assert decoded["outputs"] == pytest.approx(1_700_000_001, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Kommentar,Urteil\n{1},{2}", "comment,author,label\n{1},someone {0},{2}", "{0},{1},{2}"],
+)
+@pytest.mark.parametrize("problem", ["classify_text", "multilabel_text"])
+def test_all_problems_choose_columns_alike(problem, text):
+    *header, row = text.split("\n")
+    rows = [row.format(n, f"it was day {n}", ["neg", "pos"][n % 2]) for n in range(12)]
+    first = samples(problem, "\n".join(header + rows))[0]
+    assert first in [("it was day 0", "neg"), ("it was day 0", ["neg"])]

@@ -80,7 +80,9 @@ def choose_delimiter(
     for delimiter, rows in samples.items():
         if any(count_names(cells) > 1 for cells in rows[:10]):
             return delimiter
-    if any(len(rows[0]) == 1 == count_names(rows[0]) for rows in [samples[","]] if rows):
+    if any(len(cells) == 1 == count_names(cells) for cells in samples[","][:10]) and not any(
+        count_names(cells) == 1 < len(cells) for rows in samples.values() for cells in rows[:10]
+    ):
         return NONE
 
     def regularity(rows: list[list[str]]) -> float:
@@ -96,28 +98,38 @@ def choose_delimiter(
     return next((each for each in scores if scores[each] >= least[each] > 0), NONE)
 
 
+def is_punctuation(path: Path, encoding: str | None, delimiter: str) -> bool:
+    """Returns whether a space follows each comma or semicolon, and no ids or labels lie beside."""
+    rows = _split_lines(path, encoding, delimiter) if delimiter in ",;" else []
+    return (
+        _share(rows, lambda cells: cells[1][:1] == " " and cells[0][:1] != '"') >= 0.9
+        and not any(2 * len({cells[n] for cells in rows}) <= len(rows) for n in (0, -1))
+        and _share(rows, lambda cells: holds_number(cells[0]) or holds_number(cells[-1])) <= 0.5
+    )
+
+
 def is_prose(path: Path, encoding: str | None, delimiter: str) -> bool:
-    """Returns whether the commas or semicolons in a file are the punctuation of its sentences."""
-    if delimiter not in ",;":
+    """Returns whether the commas or semicolons in a file are surely those of its sentences."""
+    if not is_punctuation(path, encoding, delimiter):
         return False
+    rows = _split_lines(path, encoding, delimiter)
+
+    def end_sentences(column: int) -> bool:
+        return _share(rows, lambda cells: cells[column].rstrip().endswith((".", "!", "?"))) > 0.5
+
+    def are_clauses(column: int) -> bool:
+        return _share(rows, lambda cells: " " in cells[column].strip()) > 0.5
+
+    return not end_sentences(0) and (end_sentences(-1) or (are_clauses(0) and are_clauses(-1)))
+
+
+def _split_lines(path: Path, encoding: str | None, delimiter: str) -> list[list[str]]:
     lines = itertools.islice(read_rows(path, encoding, delimiter, False), _SAMPLE_ROWS)
-    rows = [cells for _, cells in lines if cells[1:]]
+    return [cells for _, cells in lines if cells[1:]]
 
-    def share(has_it: Callable[[list[str]], bool]) -> float:
-        return sum(map(has_it, rows)) / max(len(rows), 1)
 
-    def ends_sentence(cell: str) -> bool:
-        return cell.rstrip().endswith((".", "!", "?"))
-
-    if (
-        share(lambda cells: cells[1][:1] == " " and cells[0][:1] != '"') < 0.9
-        or share(lambda cells: ends_sentence(cells[0])) > 0.5
-        or any(2 * len({cells[n] for cells in rows}) <= len(rows) for n in (0, -1))
-        or any(share(lambda cells, n=n: holds_number(cells[n].strip())) > 0.5 for n in (0, -1))  # type: ignore[misc]
-    ):
-        return False
-    are_clauses = all(share(lambda cells, n=n: " " in cells[n].strip()) > 0.5 for n in (0, -1))  # type: ignore[misc]
-    return are_clauses or share(lambda cells: ends_sentence(cells[-1])) > 0.5
+def _share(rows: Sequence[list[str]], has_it: Callable[[list[str]], bool]) -> float:
+    return sum(map(has_it, rows)) / max(len(rows), 1)
 
 
 def _filled(rows: Iterator[Cells]) -> Iterator[Cells]:

@@ -144,7 +144,16 @@ class Grid:
     def _find_layout(self, expected: ExpectedNames, has_header: bool | None) -> None:
         rows = self._sample
         named = [n for n, row in enumerate(rows[:_MAX_TITLE_ROWS]) if expected.are_in(row)]
-        named = [n for n in named if _filled(rows[n]) > 1 or not (n or max(map(_filled, rows)) > 1)]
+        # One name is a header only in a table of one column, and below a title only if it is known.
+        named = [
+            n
+            for n in named
+            if _filled(rows[n]) > 1
+            or (
+                max(map(_filled, rows[n:])) == 1
+                and (not n or normalize(rows[n][0]) in expected.known)
+            )
+        ]
         titles = 0 if has_header is False else named[0] if named else self._count_titles()
         self._start, first = self._numbers[titles], rows[titles]
         self.width = max(_used_width(row) for row in rows[titles:])
@@ -152,7 +161,7 @@ class Grid:
             self.width = min(max(self.width, _used_width(first)), len(first))
         first, *body = map(self._fit, rows[titles:])
         if has_header is None and named:
-            if any(_filled(row) >= _filled(first) for row in rows[:titles]):
+            if any(_filled(row) >= _filled(first) > 1 for row in rows[:titles]):
                 cause = (
                     f"it looks like a header, but the rows above it look like data. {_SAY_WHICH}"
                 )
@@ -190,6 +199,8 @@ class Grid:
         width = collections.Counter(map(len, rows[::-1])).most_common(1)[0][0]
 
         def is_title(row: list[str]) -> bool:
+            if len(row) == width == 2 and not row[0]:  # pandas gives its index no name.
+                return False
             is_short = bool(self._delimiter) and len(row) < width and _filled(row) <= 2 < width
             return is_short or _filled(row) == 1 < usual or (_filled(row) == 2 and usual > 4)
 

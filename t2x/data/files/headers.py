@@ -58,7 +58,9 @@ def is_header(
         [row[n] for row in rows if not _MISSING.fullmatch(row[n])] for n in range(len(first))
     ]
     is_numeric = [bool(c) and sum(map(holds_number, c)) >= 0.8 * len(c) for c in columns]
-    if names[1:] and names == [str(n) for n in range(len(names))]:  # pandas numbers its columns.
+    if (names[1:] or not first[2:]) and names == [
+        str(n) for n in range(len(names))
+    ]:  # pandas numbers its columns.
         if not all(is_numeric):
             return True if len(rows) > 3 else None
         return None if names[2:] else False

@@ -63,6 +63,7 @@ def read_json_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, dic
     for number, line in enumerate(read_lines(path, encoding), 1):
         if line.strip():
             value = parse_json(line, path, number)
+            value = {"text": value} if isinstance(value, str) else value
             if not isinstance(value, dict):
                 raise line_error(
                     path, number, "it is not a JSON object. Put one {...} on each line."
@@ -73,7 +74,7 @@ def read_json_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, dic
 def read_json_array(
     path: Path, encoding: str | None, key: str | None = None
 ) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Yields each object of a JSON array, numbered from 1.
+    """Yields each object of a JSON array, numbered from 1. A string is read as `{"text": ...}`.
 
     Args:
         path: A file that holds an array, or else objects one after another.
@@ -91,6 +92,10 @@ def read_json_array(
                 if key is None and (prefix, event) == ("", "start_map"):
                     start = ""
                 if prefix != start:
+                    continue
+                if event == "string":
+                    yield number, {"text": value}
+                    number += 1
                     continue
                 if event != "start_map":
                     raise line_error(path, number, "it is not a JSON object, {...}.", "item")

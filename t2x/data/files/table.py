@@ -150,6 +150,16 @@ def table_of(
     """Returns the table of numbered objects. A nested field is named by its path, as in `a.b`."""
     paths = expected.paths if expected else ()
     first = _first(Row(f"{name}, {unit} {n}", flattened(fields, paths)) for n, fields in objects())
+    if (
+        len(first) == 1
+        and first[0]
+        and all(re.search(r"\.\d+$", key) for key in first[0])
+        and not paths
+    ):
+        raise UsageError(
+            f"{name} has an object for each column, and t2x reads one for each row. In pandas, save"
+            ' it with to_json(orient="records").'
+        )
     own: dict[str, str] = {}
     for key in dict.fromkeys(key for row in first for key in row):
         own.setdefault(normalize(key), key)

@@ -42,7 +42,7 @@ class Profile:
 
     @property
     def counts_rows(self) -> bool:
-        return self.present > 10 and self._rises >= 0.75 * self.present
+        return self.present > 10 and not self.units and self._rises >= 0.75 * self.present
 
     @property
     def num_texts(self) -> int:
