@@ -1,4 +1,4 @@
-"""Tensor2Tensor-style experiments on the real tf.estimator.
+"""Experiments on the real tf.estimator.
 
 Each public name is imported when it is first used, so importing t2x does not import TensorFlow. It
 does set four of TensorFlow's environment variables. `t2x.system.process` lists every such change to
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from t2x import estimator as estimator
     from t2x import layers as layers
     from t2x import metrics as metrics
+    from t2x import models as models
+    from t2x import pretrained as pretrained
     from t2x import registry as registry
     from t2x.config.hparams import HParams as HParams
     from t2x.config.options import ClusterOptions as ClusterOptions
@@ -28,7 +30,6 @@ if TYPE_CHECKING:
     from t2x.data.problem import Description as Description
     from t2x.data.problem import InputContext as InputContext
     from t2x.data.problem import Problem as Problem
-    from t2x.data.problem import Reading as Reading
     from t2x.data.record_problem import RecordProblem as RecordProblem
     from t2x.errors import RunError as RunError
     from t2x.errors import UsageError as UsageError
@@ -36,6 +37,9 @@ if TYPE_CHECKING:
     from t2x.experiment.create import create_experiment_fn as create_experiment_fn
     from t2x.experiment.experiment import T2TExperiment as T2TExperiment
     from t2x.experiment.run_config import create_run_config as create_run_config
+    from t2x.export.exporter import Exporter as Exporter
+    from t2x.export.exporter import TrainedModel as TrainedModel
+    from t2x.export.exporter import export_run as export_run
     from t2x.hooks.trigger import PeriodicHook as PeriodicHook
     from t2x.inference.predictor import Predictor as Predictor
     from t2x.modeling.model import Mean as Mean

@@ -1,15 +1,15 @@
 """Registers models, hparams sets, problems and more under the names that flags refer to.
 
 Each `register_` function is a decorator. Written bare, it registers a class or function under its
-own name in snake case, so `MyModel` becomes `my_model`. Called with a string, it uses that name. It
-raises `UsageError` if another module has registered the same name. The first line of the entry's
-docstring appears in `t2x-trainer --registry_help`.
+own name in snake case, so `MyModel` becomes `my_model`. Called with a string, it uses that name. An
+entry of yours replaces a built-in one of the same name, but two of yours must not share one. The first
+line of the entry's docstring appears in `t2x-trainer --registry_help`.
 """
 
 from collections.abc import Callable
 from typing import Any
 
-from t2x.config.catalog import Catalog
+from t2x.config.catalog import Catalog, is_built_in
 from t2x.config.hparams import HParams, copy_as_set
 from t2x.config.overrides import Overrides
 from t2x.errors import UsageError
@@ -18,6 +18,8 @@ __all__ = [
     "hparams",
     "model",
     "problem",
+    "register_exporter",
+    "register_family",
     "register_hparams",
     "register_learning_rate_factor",
     "register_model",
@@ -27,13 +29,17 @@ __all__ = [
     "register_schedule",
 ]
 
-MODELS = Catalog("model", "t2x.models", has_t2t=True)
-HPARAMS_SETS = Catalog("hparams set", "t2x.models", has_t2t=True)
-HPARAMS_RANGES = Catalog("hparams range", "t2x.models", has_t2t=True)
-PROBLEMS = Catalog("problem", "t2x.tasks", has_t2t=True)
+MODELS = Catalog("model", "t2x.models")
+HPARAMS_SETS = Catalog("hparams set", "t2x.models")
+HPARAMS_RANGES = Catalog("hparams range", "t2x.models")
+PROBLEMS = Catalog("problem", "t2x.tasks")
 OPTIMIZERS = Catalog("optimizer", "t2x.training.optimizers")
 LEARNING_RATE_FACTORS = Catalog("learning-rate factor", "t2x.training.learning_rate")
 SCHEDULES = Catalog("schedule", "t2x.experiment.experiment")
+FAMILIES = Catalog("family", "t2x.models")
+EXPORTERS = Catalog("export format", "t2x.export")
+# How CTranslate2 runs each built-in model that it can.
+CTRANSLATE2 = Catalog("CTranslate2 converter", "t2x.models")
 # The last layer for each `task` that a problem describes.
 HEADS = Catalog("task", "t2x.tasks")
 CATALOGS = (
@@ -44,7 +50,12 @@ CATALOGS = (
     OPTIMIZERS,
     LEARNING_RATE_FACTORS,
     SCHEDULES,
+    FAMILIES,
+    EXPORTERS,
 )
+
+# The hparams sets that are being made, each of which may ask for another.
+_being_made: list[Callable[..., Any]] = []
 
 register_model = MODELS.register
 """Registers a `t2x.Model` subclass, a model_fn, or a function that returns an Estimator.
@@ -69,6 +80,13 @@ The hparam `learning_rate_schedule` names the factors that are multiplied.
 """
 register_schedule = SCHEDULES.register
 """Registers a function that takes a `T2TExperiment` and runs it, for `--schedule`."""
+register_family = FAMILIES.register
+"""Registers a `t2x.pretrained.Family` subclass, under the `model_type` of its config.json files.
+
+`--pretrained` then takes such models.
+"""
+register_exporter = EXPORTERS.register
+"""Registers a `t2x.Exporter` subclass, for `t2x-exporter --format` and `t2x.export_run`."""
 
 
 def model(name: str) -> Callable[..., Any]:
@@ -113,7 +131,15 @@ def hparams(name: str) -> HParams:
     Raises:
         UsageError: If no set has that name, or its function returns neither `HParams` nor a dict.
     """
-    values = HPARAMS_SETS[name]()
+    make = HPARAMS_SETS[name]
+    # A set may start from the built-in one that it replaces, and changes no other built-in set.
+    if make in _being_made or any(is_built_in(each) for each in _being_made[-1:]):
+        make = HPARAMS_SETS.built_in(name)
+    _being_made.append(make)
+    try:
+        values = make()
+    finally:
+        _being_made.pop()
     if isinstance(values, dict):
         values = HParams(**values)
     if not isinstance(values, HParams):

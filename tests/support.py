@@ -79,7 +79,12 @@ class Process:
         env = {k: v if isinstance(v, str) else json.dumps(v) for k, v in (env or {}).items()}
         with self.log.open("w") as file:
             self.popen = subprocess.Popen(
-                [sys.executable, "-m", f"t2x.cli.{command}", *arguments],
+                [
+                    sys.executable,
+                    "-m",
+                    f"t2x.{'compat' if command in ('run', 'convert') else 'cli'}.{command}",
+                    *arguments,
+                ],
                 env={**os.environ, **env},
                 stdout=file,
                 stderr=subprocess.STDOUT,

@@ -4,30 +4,27 @@ import ast
 import functools
 import importlib.util
 import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
-from support import ROOT
+from support import ROOT, TOY, flags
 
 import t2x
 
 # Each may import itself, those before it, and the top-level modules, which import only the first two.
 LAYERS = [
-    *(
-        "system",
-        "config",
-        "remote",
-        "estimator",
-        "run_dir",
-        "metrics",
-        "data",
-        "layers",
-        "tasks",
-        "decoding",
-    ),
-    *("training", "modeling", "pretrained", "cluster", "inference", "hooks", "experiment"),
-    *("sweep", "report", "compat", "t2t", "models", "cli"),
+    *("system", "config", "remote", "estimator", "keras_graph", "run_dir", "metrics", "data"),
+    *("layers", "tasks", "decoding", "training", "modeling", "pretrained", "cluster", "inference"),
+    *("export", "hooks", "experiment", "sweep", "report", "models", "cli", "compat"),
 ]
-MAY_USE_PRIVATE_APIS = ("estimator", "compat")
+MAY_USE_PRIVATE_APIS = ("estimator", "keras_graph", "compat")
+# An import, a string and a comment all count. The class T2TExperiment is t2x's own.
+NAMES_THE_PLUG_IN = re.compile(
+    r"(?i)tensor2tensor|(?<![a-z])t2t(?!experiment)|(?<![\w.])(t2x[./]|\.+)?compat\b(?!\.v[12])"
+)
 PRIVATE_API = re.compile(
     r"(tensorflow\.(python|core)|tensorflow_estimator|(tf_)?keras\.src)\b"
     r"|(tensorflow|tf_keras|keras)(\.\w+)*\._(?!_version__)"
@@ -126,7 +123,7 @@ def test_every_package_has_a_place():
 
 
 def test_imports_point_one_way():
-    highest = {"registry.py": "config", "errors.py": None, "__init__.py": "experiment"}
+    highest = {"registry.py": "config", "errors.py": None, "__init__.py": "models"}
     backwards = [
         (path, name)
         for home, path, name in uses()
@@ -138,9 +135,40 @@ def test_imports_point_one_way():
     assert backwards == []
 
 
-def test_built_in_models_and_problems_are_reached_only_through_the_registry():
-    built_in = re.compile(r"t2x\.(models|problems)\b")
-    assert [(path, name) for _, path, name in uses() if built_in.match(name)] == []
+def test_the_core_reaches_the_built_in_models_only_through_the_registry():
+    found = {home for home, _, name in uses() if re.match(r"t2x\.models\b", name)}
+    assert found == {"models", "__init__.py"}
+
+
+def test_the_core_never_names_the_plug_in():
+    sources = {str(path): source for home, path, source in modules() if home != "compat"}
+    assert [path for path, source in sources.items() if NAMES_THE_PLUG_IN.search(source)] == []
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from t2x import compat",
+        "from ..compat import tf1",
+        "NAME = 't2x.compat.tf1'",
+        "is_t2t(x)",
+        "'t2x.' + 'compat'",
+    ],
+)
+def test_the_rule_sees_the_plug_in_by_import_and_by_string(source):
+    assert NAMES_THE_PLUG_IN.search(source) and not NAMES_THE_PLUG_IN.search("tf.compat.v1")
+
+
+@pytest.mark.slow
+def test_the_core_trains_and_decodes_without_the_plug_in():
+    shutil.copytree(ROOT / "t2x", "t2x", ignore=shutil.ignore_patterns("compat"))
+    code = (
+        "import sys, t2x; from t2x.cli import trainer; assert not trainer.main(sys.argv[1:]);"
+        " print(t2x.__file__, t2x.Predictor('run').predict([{'x': [0, 0, 0], 'id': 0}]))"
+    )
+    given = flags(**TOY, output_dir="run", train_steps=1, schedule="train")
+    output = subprocess.check_output([sys.executable, "-c", code, *given], text=True)
+    assert output.startswith(str(Path("t2x").absolute()))
 
 
 def test_private_modules_of_tensorflow_stay_in_the_bridge():

@@ -9,19 +9,18 @@ import pytest
 from support import ROOT
 
 import t2x
-import t2x.t2t
 
 # The other modules of t2x/tasks define the public parts themselves.
 TASKS = ["coreference", "games", "image_classification", "segmentation", "tables/problems"]
 FILES = [
     *(ROOT / f"t2x/tasks/{name}.py" for name in TASKS),
-    *sorted(ROOT.glob("t2x/models/[!_]*.py")),
+    *(f for f in sorted(ROOT.glob("t2x/models/**/[!_]*.py")) if f.stem != "ctranslate2"),
 ]
 
 
 def is_public(dotted):
-    """Whether each step from a public package, `t2x` or `t2x.t2t`, is in an `__all__`."""
-    value = t2x.t2t if dotted.split(".")[1:2] == ["t2t"] else t2x
+    """Whether each step from `t2x` is in an `__all__`."""
+    value = t2x
     for name in dotted.removeprefix(value.__name__).split(".")[1:]:
         if not inspect.ismodule(value):
             return not name.startswith("_")
@@ -74,7 +73,7 @@ def test_a_built_in_uses_only_public_names(file):
         "from t2x import data as d\nd.pipeline.store.ensure()",
         "import t2x\nt2x.registry.PROBLEMS",
         "from t2x.layers.core import flatten",
-        "from t2x.t2t.transformer import STANDARD",
+        "from t2x.pretrained.hub import model_folder",
         "from . import dates",
         "self._manifest",
     ],

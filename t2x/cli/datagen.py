@@ -7,8 +7,8 @@ from t2x import registry
 from t2x.cli.exits import command
 from t2x.cli.flags import Command, GinFlags, options_from_flags
 from t2x.cli.settings import load_settings, show_registry
+from t2x.config import plugins
 from t2x.config.options import Options, RunOptions, Settings, option
-from t2x.config.t2t_names import is_t2t
 from t2x.errors import UsageError
 from t2x.system.console import log, log_facts
 
@@ -31,7 +31,6 @@ COMMAND = Command(
     "Generates a problem's vocabulary and records. t2x-trainer does this itself when they are missing.",
     [DatagenFlags, GinFlags],
     shared=("problem", "usr_dir", "pretrained", *_DATA_FLAGS),
-    takes_t2t_flags=True,
 )
 
 
@@ -55,7 +54,7 @@ def _matching(wanted: str, excluded: str) -> list[str]:
     """Returns the names of the problems that --problem and --exclude_problems select."""
     names = wanted.split(",")
     if wanted.endswith("*"):
-        known = {*registry.PROBLEMS.names(), *registry.PROBLEMS.t2t_names()}
+        known = set(registry.PROBLEMS.names()).union(*registry.PROBLEMS.names_of_plugins().values())
         names = sorted(name for name in known if name.startswith(wanted[:-1]))
     words = [word for word in excluded.split(",") if word]
     if not (names := [name for name in names if not any(word in name for word in words)]):
@@ -65,11 +64,10 @@ def _matching(wanted: str, excluded: str) -> list[str]:
 
 def _generate(name: str, settings: Settings) -> None:
     from t2x.data.record_problem import RecordProblem
-    from t2x.experiment.names import with_t2t_prefixes
     from t2x.pretrained.hub import model_folder
     from t2x.tasks.lookup import make_problem
 
-    name = str(with_t2t_prefixes(RunOptions(problem=name), settings.data, None).problem)
+    name = str(plugins.qualified(RunOptions(problem=name), settings.data).problem)
     problem = make_problem(name, settings.data)
     if settings.run.pretrained:
         problem.pretrained_files = model_folder(settings.run.pretrained)
@@ -79,7 +77,7 @@ def _generate(name: str, settings: Settings) -> None:
         sizes = ", ".join(f"{size:,} {split}" for split, size in problem.sizes().items())
         log.info(f"{name}: {sizes} examples in {problem.assets.parent}")
     else:
-        log.info(f"{name} is ready{'.' if is_t2t(name) else '; it keeps no generated records.'}")
+        log.info(f"{name} is ready.")
 
 
 if __name__ == "__main__":

@@ -35,14 +35,13 @@ COMMAND = Command(
     "Decodes with a trained run: standard input, unless a file or a split is named.",
     [DataOptions, DecodeOptions, DeviceOptions, DecoderFlags],
     shared=("output_dir", "usr_dir", "model", "hparams_set", "hparams", "problem"),
-    takes_t2t_flags=True,
 )
 
 
 @command
 def main(argv: Sequence[str]) -> None:
     flag_values, _ = COMMAND.parse(argv)
-    run = existing_run_dir(flag_values, or_t2ts=True)
+    run = existing_run_dir(flag_values, or_foreign=True)
     from t2x.cli.settings import load_hparams, load_settings
 
     settings = load_settings(flag_values)

@@ -10,18 +10,24 @@ from typing import Any, TypeVar
 
 from absl import flags
 
-from t2x.cli import t2t_flags
+from t2x.config import plugins
 from t2x.config.hparams import DECODE_DEFAULTS, DEFAULTS
 from t2x.config.options import GROUPS, Options, option, scalar_type
 from t2x.config.overrides import conform, literal
 from t2x.errors import UsageError, unknown
 from t2x.run_dir.directory import RunDir
-from t2x.run_dir.t2t_directory import is_t2t_directory
 
 _OptionsT = TypeVar("_OptionsT", bound=Options)
 
-_ALIASES = {"t2t_usr_dir": "usr_dir"}
-_REPEATABLE = ("gin_file", "gin_param", "eval_set", "hparams", "problem_options", "decode_hparams")
+_REPEATABLE = (
+    "gin_file",
+    "gin_param",
+    "eval_set",
+    "hparams",
+    "problem_options",
+    "decode_hparams",
+    "export_options",
+)
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,6 @@ class Command:
         own: Options classes, all of whose fields are flags of this command.
         shared: The names of the other run options that it accepts. None accepts all of them.
         arguments: The usage text of the positional arguments, or empty if it takes none.
-        takes_t2t_flags: Whether it also recognizes Tensor2Tensor's flags.
     """
 
     name: str
@@ -55,7 +60,6 @@ class Command:
     own: Sequence[type] = ()
     shared: Collection[str] | None = ()
     arguments: str = ""
-    takes_t2t_flags: bool = False
 
     def parse(self, argv: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
         """Returns the typed values of the flags in `argv` by name, and the positional arguments."""
@@ -65,15 +69,13 @@ class Command:
                 flags.DEFINE_boolean(name, None, "", values)
             else:
                 flags.DEFINE_multi_string(name, None, "", values)
-        for alias, name in _ALIASES.items():
-            if name in fields:
-                flags.DEFINE_alias(alias, name, values)
         before_separator = list(argv[: argv.index("--")] if "--" in argv else argv)
         if {"-h", "-help", "--help", "--helpfull", "--helpshort"} & set(before_separator):
             print(self.help())
             raise HelpShown
         try:
-            argv = t2t_flags.translate(argv, fields) if self.takes_t2t_flags else argv
+            for plugin in plugins.plugins():
+                argv = plugin.translated(argv, self.name, fields)
             positional = values([self.name, *argv])[1:]
         except flags.UnrecognizedFlagError as error:
             raise self._unknown_flag_error(error.flagname, error.flagvalue, fields) from None
@@ -157,8 +159,8 @@ def options_from_flags(options_class: type[_OptionsT], flag_values: Mapping[str,
     return options_class(**{name: value for name, value in flag_values.items() if name in names})
 
 
-def existing_run_dir(flag_values: Mapping[str, Any], or_t2ts: bool = False) -> RunDir:
-    """Returns the run directory that --output_dir names, which with `or_t2ts` may be t2t-trainer's.
+def existing_run_dir(flag_values: Mapping[str, Any], or_foreign: bool = False) -> RunDir:
+    """Returns the run directory that --output_dir names, or with `or_foreign` another program's.
 
     Raises:
         UsageError: If there is none.
@@ -166,7 +168,7 @@ def existing_run_dir(flag_values: Mapping[str, Any], or_t2ts: bool = False) -> R
     if "output_dir" not in flag_values:
         raise UsageError("Give --output_dir, the folder that t2x-trainer wrote to.")
     run = RunDir(flag_values["output_dir"])
-    if not (or_t2ts and is_t2t_directory(run.path)):
+    if not (or_foreign and run.foreign):
         run.required_record()
     return run
 

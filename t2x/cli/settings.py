@@ -13,17 +13,14 @@ from typing import Any
 import gin
 
 from t2x import registry
-from t2x.cli import t2t_run
-from t2x.config import gin_files
-from t2x.config.gin_files import Bindings
-from t2x.config.hparams import HParams, copy_as_set
+from t2x.config import gin_files, plugins
+from t2x.config.hparams import DEFAULTS, HParams, copy_as_set, override, saved_form
 from t2x.config.options import GROUPS, RunOptions, Settings, absolute
 from t2x.config.overrides import resolve
-from t2x.config.t2t_names import PREFIX, as_t2t, is_t2t
-from t2x.config.user_code import import_plugins, import_usr_dir
+from t2x.config.plugins import Bindings
+from t2x.config.user_code import import_usr_dir
 from t2x.errors import UsageError
 from t2x.run_dir.directory import RunDir
-from t2x.run_dir.t2t_directory import is_t2t_directory
 from t2x.system import url_secrets
 from t2x.system.console import log
 
@@ -59,7 +56,7 @@ def load_settings(flag_values: Mapping[str, Any], uses_run: bool = True) -> Sett
     from t2x import estimator
 
     estimator.install()
-    import_plugins()
+    plugins.import_installed()
     # Gin is parsed twice. It may set usr_dir, whose code defines names that it also binds.
     run_options = _run_options(sources, flags)
     if run_options.usr_dir:
@@ -67,20 +64,19 @@ def load_settings(flag_values: Mapping[str, Any], uses_run: bool = True) -> Sett
     if uses_run and (output_dir := run_options.output_dir or _default_output_dir(run_options)):
         run = RunDir(output_dir)
         flags["run", "output_dir"] = str(run.path)
-        if run.record() or is_t2t_directory(run.path):
-            saved = run.config if run.record() else t2t_run.bindings(run.path)
-            sources = [saved, *sources]
+        foreign = None if run.record() else run.foreign
+        if foreign or run.record():
+            sources = [foreign.bindings() if foreign else run.config, *sources]
             if not run_options.usr_dir and (usr_dir := _run_options(sources, flags).usr_dir):
                 import_usr_dir(usr_dir)
-            if not run.record():
-                t2t_run.check_registered(run.path, _run_options(sources, flags))
+            if foreign:
+                sources[0] = foreign.bindings(_run_options(sources, flags))
     merged = _merge(sources, flags, lenient=False)
     merged.update(gin_files.bound_objects())
     settings = Settings(**{key: _build_options(key, merged) for key in GROUPS})
-    from t2x.experiment.names import with_t2t_prefixes
     from t2x.pretrained.published import model_name
 
-    names = with_t2t_prefixes(settings.run, settings.data, settings.run.output_dir)
+    names = plugins.qualified(settings.run, settings.data)
     if names.pretrained and not names.model:
         names = dataclasses.replace(names, model=model_name(names.pretrained))
     return dataclasses.replace(settings, run=names)
@@ -102,14 +98,10 @@ def load_hparams(run_options: RunOptions) -> HParams:
         )
     saved = dict(run_options.saved_hparams or {})
     set_name = run_options.hparams_set
-    uses_set = set_name and (
-        not saved or is_t2t(set_name) or set_name in registry.HPARAMS_SETS.names()
-    )
+    uses_set = set_name and (not saved or set_name in registry.HPARAMS_SETS)
     defined = registry.hparams(str(set_name)).values() if uses_set else {}
-    if is_t2t(set_name):  # Tensor2Tensor saves its command's settings among the hparams.
-        saved = {key: value for key, value in saved.items() if key in defined}
     # The set decides the type of an override, and the saved run decides the other values.
-    overrides = resolve(run_options.hparams, {**saved, **defined}, "hparam")
+    overrides = resolve(run_options.hparams, {**DEFAULTS, **saved, **defined}, "hparam")
     kept = [
         f"{name}={value!r}"
         for name, value in saved.items()
@@ -117,15 +109,15 @@ def load_hparams(run_options: RunOptions) -> HParams:
     ]
     if kept:
         log.info(f"Saved hparams that differ from {run_options.hparams_set}'s: {', '.join(kept)}")
-    hparams = HParams(**{**defined, **saved, **overrides})
-    return copy_as_set(hparams, str(set_name)) if uses_set else hparams
+    hparams = copy_as_set(HParams(**{**defined, **saved}), set_name if uses_set else None)
+    return override(hparams, overrides)
 
 
 def require_secrets(settings: Settings, hparams: HParams | None) -> None:
     """Refuses to hand the user's own code a URL that was saved without its secret."""
     given = settings.data.problem_options
     layers = list(given) if isinstance(given, list | tuple) else [given]
-    values: list[object] = [hparams.values() if hparams else {}, gin.config_str()]
+    values: list[object] = [saved_form(hparams) if hparams else {}, gin.config_str()]
     for number, layer in enumerate(layers, 1):
         if isinstance(layer, Mapping):  # A saved value does not count if a flag replaces it.
             values += [
@@ -160,8 +152,8 @@ def _merge(sources: Sequence[_Source], flags: Bindings, lenient: bool) -> Bindin
     merged: Bindings = {}
     for source in [*sources, flags]:
         layer = dict(source) if isinstance(source, dict) else gin_files.parse(source, lenient)
-        for key in _NAMES:  # A run goes on with Tensor2Tensor's entry if it began with that.
-            if isinstance(layer.get(key), str) and merged.get(key) == as_t2t(layer[key]):
+        for key in _NAMES:  # A run goes on with a plug-in's entry if it began with that.
+            if isinstance(layer.get(key), str) and str(merged.get(key)).endswith(f".{layer[key]}"):
                 layer[key] = merged[key]
         if _LENGTH_OPTIONS & set(
             layer
@@ -194,11 +186,11 @@ def _default_output_dir(run_options: RunOptions) -> str | None:
 def show_registry() -> None:
     """Prints every registered name with its description."""
     for catalog in registry.CATALOGS:
-        print(f"{catalog.kind.capitalize()}s:")
+        print(f"{catalog.kind.capitalize()}s:".replace("ys:", "ies:"))
         for name in catalog.names():
             print(f"  {name:<32} {catalog.describe(name)}".rstrip())
-        if names := catalog.t2t_names():
-            print(f"  From Tensor2Tensor, with {PREFIX} in front where t2x has the name too:")
+        for heading, names in catalog.names_of_plugins().items():
+            print(f"  {heading}:")
             print(
                 textwrap.indent(textwrap.fill(" ".join(names), 96, break_long_words=False), "    ")
             )

@@ -19,7 +19,6 @@ from t2x.config.hparams import HParams
 from t2x.config.options import Options, option
 from t2x.config.overrides import format_overrides
 from t2x.config.ranges import RangedHParams
-from t2x.config.t2t_names import SET_HPARAM
 from t2x.errors import RunError, UsageError, unknown
 from t2x.run_dir.best import Goal
 from t2x.run_dir.directory import RunDir
@@ -58,7 +57,6 @@ COMMAND = Command(
     "--eval_early_stopping_metric ranks the trials.",
     [SweepFlags, GinFlags],
     shared=None,
-    takes_t2t_flags=True,
 )
 
 
@@ -169,11 +167,6 @@ def _load_ranges(name: str | None, hparams: HParams) -> dict[str, Range]:
     ranges = json.loads(storage.to_json(ranged_hparams._ranges))
     if not ranges:
         raise UsageError(f"{name} sets no range. Call rhp.set_float or a similar method in it.")
-    from t2x.training.learning_rate import uses_learning_rate
-
-    is_t2ts = SET_HPARAM in hparams  # Tensor2Tensor has other factors.
-    if "learning_rate" in ranges and not is_t2ts and not uses_learning_rate(hparams):
-        raise UsageError("learning_rate has no effect in this set. Sweep learning_rate_constant.")
     for key, hparam_range in ranges.items():
         for value in hparam_range.get("choices") or (hparam_range["low"], hparam_range["high"]):
             hparams.copy().parse(format_overrides({key: value}))
@@ -185,6 +178,11 @@ def _trainer_flags(ledger: Ledger, trial: Trial) -> list[str]:
         **ledger.flags,
         "hparams": [*ledger.flags.get("hparams", ()), format_overrides(trial.hparams)],
     }
+    # A setting of one optimizer or schedule has no effect in the trials that have another.
+    choices = {"optimizer": "optimizer_", "learning_rate_schedule": "learning_rate_"}
+    prefixes = tuple(prefix for name, prefix in choices.items() if name in trial.hparams)
+    if unused := [name for name in trial.hparams if name.startswith(prefixes)]:
+        flag_values["unused_hparams"] = ",".join([*unused, ledger.flags.get("unused_hparams", "")])
     return trainer.COMMAND.to_argv(flag_values)
 
 

@@ -18,7 +18,6 @@ COMMAND = Command(
     "  t2x-trainer --model=transformer --hparams_set=transformer_tiny",
     [GinFlags],
     shared=None,
-    takes_t2t_flags=True,
 )
 
 

@@ -136,13 +136,12 @@ def check_mode(role: Role, sync: bool) -> None:
     several, has_ps = len(role.trainers) > 1, bool(role.of_job("ps"))
     if sync and several and has_ps:
         raise UsageError(
-            "--sync trains by all-reduce, with no parameter server. Drop the ps tasks. Unlike"
-            " Tensor2Tensor, t2x has no synchronous mode in which parameter servers compute."
+            "--sync trains by all-reduce, with no parameter server. Drop the ps tasks."
         )
     if sync and has_ps:
         log.warning(
-            "--sync has no effect with one trainer. In Tensor2Tensor each ps task would compute a"
-            " batch, but here it only holds variables. For that, make them workers."
+            "--sync has no effect with one trainer. A ps task only holds variables. For it to"
+            " compute a batch too, make it a worker."
         )
     if several and not sync and not has_ps:
         raise UsageError(

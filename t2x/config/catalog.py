@@ -6,25 +6,14 @@ import importlib
 import inspect
 import pkgutil
 import re
-import sys
-from collections.abc import Callable, Iterator
-from types import ModuleType
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, overload
 
-from t2x.config import t2t_names
+from t2x.config import plugins
 from t2x.errors import UsageError, unknown
 from t2x.system import process
+from t2x.system.console import log
 
-_T2T_ENTRIES = "t2x.compat.tensor2tensor.entries"
-# A user's entry replaces a built-in one of these names, so that code from before they existed works.
-_REPLACEABLE = {
-    *("bert", "bert_base", "t5", "t5_small", "gpt2", "gpt2_small", "llama", "llama_small"),
-    *("fine_tuning", "fine_tuning_range", "warmup_and_decay", "adagrad", "mixture"),
-    *("classify_pairs", "regress_text", "regress_pairs", "multilabel_text", "tag_text"),
-    *("wide_deep", "wide_deep_base", "wide_deep_big", "wide_deep_range"),
-    *("classify_table", "regress_table", "classify_customers"),
-    *("muon", "transformer_fast", "transformer_lm_fast", "transformer_encoder_fast"),
-}
 _Entry = TypeVar("_Entry", bound=Callable[..., object])
 
 
@@ -35,14 +24,12 @@ class Catalog:
         kind: What the entries are, such as "model". Error messages use it.
         *built_in: The modules or packages that register the built-in entries. They are imported at
             the first look-up.
-        has_t2t: Whether a name that is missing here, or starts with `t2t.`, is looked up in the
-            registry of the tensor2tensor package.
     """
 
     _may_override = False
 
-    def __init__(self, kind: str, *built_in: str, has_t2t: bool = False) -> None:
-        self.kind, self._has_t2t = kind, has_t2t
+    def __init__(self, kind: str, *built_in: str) -> None:
+        self.kind = kind
         self._unloaded = list(built_in)
         self._entries: dict[str, Any] = {}
         self._built_in: dict[str, Any] = {}
@@ -65,7 +52,7 @@ class Catalog:
             The class or function, unchanged, or a decorator if it has not been given yet.
 
         Raises:
-            UsageError: If another module has registered the same name.
+            UsageError: If another module of the user's has registered the same name.
         """
         if _is_estimator(name_or_thing):
             raise UsageError('An Estimator has no name. Write register_model("NAME")(estimator).')
@@ -76,42 +63,32 @@ class Catalog:
     def __getitem__(self, name: str) -> Any:
         if name in self.names():
             return self._entries[name]
-        if self.t2t_has(name):
-            return _t2t_entries().entry(self.kind, name.removeprefix(t2t_names.PREFIX))
-        if t2t_names.is_t2t(name) and not t2t_names.is_installed():
-            raise UsageError(
-                f"The {self.kind} {name} needs the tensor2tensor package. {t2t_names.HOW_TO_INSTALL}"
-            )
-        near = difflib.get_close_matches(
-            name.removeprefix(t2t_names.PREFIX), self.t2t_names(), 1, 0.8
-        )
+        if entry := plugins.first(lambda plugin: plugin.entry(self.kind, name)):
+            return entry
+        others = [each for names in self.names_of_plugins().values() for each in names]
+        near = difflib.get_close_matches(name.rpartition(".")[2], others, 1, 0.8)
         advice = [
             str(unknown(self.kind, name, [*self._entries, *near])),
             "Your own are found through --usr_dir.",
             *(f"{module} did not load: {error}." for module, error in self._import_errors.items()),
+            *(plugin.advice(self.kind) for plugin in plugins.plugins()),
         ]
-        if self._has_t2t and not t2t_names.is_installed():
-            advice.append(f"Tensor2Tensor's need its package. {t2t_names.HOW_TO_INSTALL}")
-        raise UsageError(" ".join(advice))
+        raise UsageError(" ".join(filter(None, advice)))
+
+    def __contains__(self, name: object) -> bool:
+        """Returns whether a name is registered, or is a plug-in's with its prefix."""
+        if name in self.names() or "." not in str(name):
+            return name in self._entries
+        return plugins.first(lambda plugin: plugin.entry(self.kind, str(name))) is not None
 
     def built_in(self, name: str) -> Any:
-        """Returns t2x's own entry, even if a user's has replaced it."""
+        """Returns t2x's own entry if it has one of that name, even if a user's has replaced it."""
         entry = self[name]
         return self._built_in.get(name, entry)
 
-    def t2t_names(self) -> list[str]:
-        """Returns the names in Tensor2Tensor's registry. That imports the package, if it is there."""
-        is_there = self._has_t2t and t2t_names.is_installed()
-        return _t2t_entries().names(self.kind) if is_there else []
-
-    def t2t_has(self, name: str) -> bool:
-        """Returns whether Tensor2Tensor's registry has `name`, with or without `t2t.` before it."""
-        bare = name.removeprefix(t2t_names.PREFIX)
-        return bool(self.t2t_names()) and _t2t_entries().has(self.kind, bare)
-
-    def t2t_users_have(self, name: str) -> bool:
-        """Returns whether code outside the package has added `name` to Tensor2Tensor's registry."""
-        return "tensor2tensor" in sys.modules and _t2t_entries().is_users(self.kind, name)
+    def names_of_plugins(self) -> dict[str, Sequence[str]]:
+        """Returns the names that plug-ins add, under their headings. That may be slow."""
+        return {k: v for plugin in plugins.plugins() for k, v in plugin.names(self.kind).items()}
 
     def name_of(self, name_or_thing: Any) -> str:
         """Returns a name as it is, and for a class or function the name that it is registered under.
@@ -166,22 +143,24 @@ class Catalog:
 
     def restore(self, earlier: dict[str, Any]) -> None:
         """Restores the table that `entries` returned."""
-        self._entries = earlier
+        self._entries = {**self._built_in, **earlier}
 
     def _add(self, name: str, entry: _Entry) -> _Entry:
+        earlier, is_ours = self._entries.get(name), is_built_in(entry)
         # The same module may register again: a notebook cell is often run twice.
-        earlier = self._entries.get(name)
-        if name in _REPLACEABLE and _module(entry).startswith("t2x."):
+        if earlier is not None and _module(earlier) != _module(entry):
+            if is_ours or earlier is self._built_in.get(name):
+                own = earlier if is_ours else entry
+                log.info(f"The {self.kind} {name} of {_module(own)} replaces t2x's own.")
+            elif not self._may_override:
+                raise UsageError(
+                    f"The {self.kind} {name!r} is registered by both {_module(earlier)} and"
+                    f" {_module(entry)}. Rename one of them."
+                )
+        if is_ours:
             self._built_in[name] = entry
-            self._entries.setdefault(name, entry)
-            return entry
-        earlier = None if earlier is self._built_in.get(name) else earlier
-        if earlier is not None and not self._may_override and _module(earlier) != _module(entry):
-            raise UsageError(
-                f"The {self.kind} {name!r} is registered by both {_module(earlier)} and"
-                f" {_module(entry)}. Rename one of them."
-            )
-        self._entries[name] = entry
+        if earlier is None or not is_ours:
+            self._entries[name] = entry
         return entry
 
     def _load(self, name: str) -> None:
@@ -195,6 +174,11 @@ class Catalog:
             self._unloaded.append(f"{name}.{child.name}")
 
 
+def is_built_in(entry: object) -> bool:
+    """Returns whether a class or function is t2x's own."""
+    return _module(entry).startswith("t2x.")
+
+
 def snake_case(name: str) -> str:
     """Converts a name such as `MyLSTMNet2` to `my_lstm_net2`."""
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
@@ -203,12 +187,6 @@ def snake_case(name: str) -> str:
 def _is_estimator(entry: object) -> bool:
     """Recognizes an Estimator without importing TensorFlow."""
     return not callable(entry) and hasattr(entry, "model_fn")
-
-
-def _t2t_entries() -> ModuleType:
-    # It is imported by name, because the compat package depends on this one.
-    process.import_tensorflow()
-    return importlib.import_module(_T2T_ENTRIES)
 
 
 def _module(entry: object) -> str:

@@ -15,6 +15,7 @@ from gin import config_parser
 
 import t2x
 from t2x.config.options import GROUPS, Settings
+from t2x.config.plugins import Bindings
 from t2x.errors import UsageError, unknown
 from t2x.system import url_secrets
 
@@ -27,8 +28,6 @@ BUILT_IN_FOLDER = (
 OBJECT_OPTIONS = ("hooks", "callbacks")
 _OTHER_BINDINGS = "# Hooks, and bindings for your own code:"
 
-# Bound values by options group, such as "train", and option name.
-Bindings = dict[tuple[str, str], Any]
 
 for _group in GROUPS.values():
     gin.register(_group, module="t2x")

@@ -9,59 +9,97 @@ from t2x.errors import UsageError, unknown
 
 _Self = TypeVar("_Self", bound="Values")
 # Assigning to any other attribute sets a value.
-_OWN_ATTRIBUTES = ("_values", "_kind", "_frozen", "_set_name")
+_OWN_ATTRIBUTES = ("_values", "_kind", "_frozen", "_set_name", "_overridden", "_read")
 
-DEFAULTS: dict[str, Any] = {
-    "problem": None,
-    "train_steps": 250_000,
-    "batch_size": 32,
-    "max_length": 256,
-    "shuffle_buffer_size": 0,
-    "optimizer": "adam",
-    "optimizer_adam_beta1": 0.9,
-    "optimizer_adam_beta2": 0.999,
-    "optimizer_adam_epsilon": 1e-8,
-    "optimizer_momentum_momentum": 0.9,
-    "optimizer_momentum_nesterov": False,
-    "optimizer_adagrad_initial_accumulator": 0.1,
-    "learning_rate": 0.001,
-    "learning_rate_constant": None,
-    "learning_rate_schedule": "constant",
-    "learning_rate_warmup_steps": 100,
-    "learning_rate_decay_steps": 5000,
-    "learning_rate_decay_rate": 0.5,
-    "learning_rate_decay_start": 0,
-    "clip_grad_norm": 0.0,
-    "weight_decay": 0.0,
-    "label_smoothing": 0.0,
-    "gradient_accumulation_steps": 1,
-    "ema_decay": 0.0,
-    "ema_variables": "",
-    "frozen_variables": "",
-    "precision": "float32",
-    "gradient_checkpointing": False,
+# The default and the meaning of each hparam that every set has.
+HPARAMS: dict[str, tuple[Any, str]] = {
+    "problem": (None, "The default for --problem."),
+    "train_steps": (250_000, "The default for --train_steps."),
+    "batch_size": (32, "The batch size of each worker and device. For text, see batch_unit."),
+    "batch_unit": ("tokens", "What batch_size counts in text: tokens, with padding, or examples."),
+    "max_batch_tokens": (
+        0,
+        "If batch_unit is examples, the most tokens in a batch. 0 is no limit.",
+    ),
+    "max_length": (256, "Texts with more tokens than this are cut or dropped. With 0, none are."),
+    "sequence_length": (32, "The number of tokens in a window of running text."),
+    "shuffle_buffer_size": (
+        0,
+        "The size of the buffer that shuffles a problem's examples. With 0, it holds as many as fit"
+        " in 256 MB, or 10,000 if their sizes vary.",
+    ),
+    "optimizer": ("adam", "The name of a registered optimizer."),
+    "optimizer_adam_beta1": (0.9, "The decay of the first moment in adam, adamw and muon's AdamW."),
+    "optimizer_adam_beta2": (0.999, "The decay of their second moment."),
+    "optimizer_adam_epsilon": (1e-8, "Their epsilon."),
+    "optimizer_momentum_momentum": (0.9, "The momentum of momentum and muon."),
+    "optimizer_momentum_nesterov": (False, "Whether momentum uses Nesterov's form."),
+    "optimizer_adagrad_initial_accumulator": (0.1, "The starting value of adagrad's sums."),
+    "learning_rate": (0.001, "The value of the schedule's factor constant."),
+    "learning_rate_constant": (
+        None,
+        "If it is set, as in the Transformer sets, it takes the place of learning_rate. An override"
+        " of learning_rate unsets it.",
+    ),
+    "learning_rate_schedule": ("constant", "A product of factors, as in constant*linear_warmup."),
+    "learning_rate_warmup_steps": (100, "The length of the warm-up."),
+    "learning_rate_decay_steps": (
+        5000,
+        "The length of a decay. In fine-tuning, 0 is the whole run.",
+    ),
+    "learning_rate_decay_rate": (0.5, "The multiplier of step_decay."),
+    "learning_rate_decay_start": (0, "The step at which cosine, linear and step decays start."),
+    "clip_grad_norm": (0.0, "The largest global norm of the gradient. With 0, there is no limit."),
+    "weight_decay": (0.0, "The decay of matrices. adamw, adafactor and muon decouple it."),
+    "label_smoothing": (0.0, "The label smoothing of the built-in models."),
+    "gradient_accumulation_steps": (1, "The number of batches that make one update."),
+    "ema_decay": (0.0, "The decay of the weights' moving average. With 0, there is none."),
+    "ema_variables": ("", "A regular expression for the variables to average. By default, all."),
+    "frozen_variables": ("", "A regular expression for the variables that must not be trained."),
+    "precision": ("float32", "The type that training computes in: float32, bfloat16 or float16."),
+    "gradient_checkpointing": (False, "Whether to compute activations again, and not keep them."),
+    "position_encoding": ("sinusoidal", "In a Transformer stack: sinusoidal or rotary."),
+    "normalization": ("layer", "In a Transformer stack: layer or rms."),
+    "ffn_activation": ("relu", "In a Transformer stack: relu, gelu, swiglu or geglu."),
+    "pretrained_from": ("", "The published model that the run starts from. --pretrained sets it."),
+    "fine_tuning_epochs": (0.0, "Above 0, the default length of the run and of its decay."),
+    "lora_rank": (0, "Above 0, a published model trains low-rank updates and its head alone."),
+    "lora_alpha": (32.0, "LoRA's updates are scaled by lora_alpha / lora_rank."),
 }
-PRECISIONS = ("float32", "bfloat16", "float16")
-
-DECODE_DEFAULTS: dict[str, Any] = {
-    "batch_size": 32,
-    "beam_size": 4,
-    "alpha": 0.6,
-    "extra_length": 50,
-    "max_length": 0,
-    "return_beams": False,
-    "write_beam_scores": False,
-    "sampling_temp": 0.0,
-    "sampling_keep_top_k": 0,
-    "seed": 0,
-    "top_p": 1.0,
-    "min_length": 0,
-    "repetition_penalty": 1.0,
-    "no_repeat_ngram_size": 0,
-    "batch_tokens": 4096,
-    "early_stopping": False,
-    "top_k": 0,
+DECODE_HPARAMS: dict[str, tuple[Any, str]] = {
+    "batch_size": (32, "The number of inputs in a batch, where batch_tokens does not apply."),
+    "batch_tokens": (
+        4096,
+        "The size of a batch of texts in a search. Each counts as its tokens plus extra_length. If"
+        " you give only batch_size, this is 0, which turns it off.",
+    ),
+    "beam_size": (4, "The width of the beam search. With 1, decoding is greedy."),
+    "alpha": (0.6, "A score is the log-probability divided by ((5 + length) / 6) ** alpha."),
+    "early_stopping": (
+        False,
+        "Ends beam search once no hypothesis would win by ending at the next step. It is faster, but"
+        " may miss a longer output that alpha would favor.",
+    ),
+    "extra_length": (
+        50,
+        "The number of tokens by which an output can be longer than its input. The default grows to"
+        " suit the training targets.",
+    ),
+    "max_length": (0, "The greatest length of an output. With 0, only extra_length limits it."),
+    "min_length": (0, "The fewest tokens in an output, not counting a prompt."),
+    "return_beams": (False, "Whether to write every beam. On a line, tabs separate them."),
+    "write_beam_scores": (False, "Whether a line has the scores too."),
+    "sampling_temp": (0.0, "With a temperature above 0, the decoder samples and does not search."),
+    "sampling_keep_top_k": (0, "If it is set, sampling considers only this many likeliest tokens."),
+    "top_p": (1.0, "Sampling considers only the fewest tokens whose probabilities add up to this."),
+    "seed": (0, "The seed for sampling."),
+    "repetition_penalty": (1.0, "Above 1, tokens in the output or its prompt become less likely."),
+    "no_repeat_ngram_size": (0, "If it is set, no sequence of this many tokens is repeated."),
+    "top_k": (0, "If it is set, a record keeps the probabilities of only this many classes."),
 }
+DEFAULTS = {name: default for name, (default, _) in HPARAMS.items()}
+DECODE_DEFAULTS = {name: default for name, (default, _) in DECODE_HPARAMS.items()}
+_CHOICES = {"precision": ("float32", "bfloat16", "float16"), "batch_unit": ("tokens", "examples")}
 
 
 class Values:
@@ -79,6 +117,9 @@ class Values:
         self._values: dict[str, Any] = {}
         self._kind = kind
         self._frozen = False
+        # The names that `parse` has changed, the latest last, and those that anything has read.
+        self._overridden: list[str] = []
+        self._read: set[str] = set()
         for name, value in values.items():
             self[name] = value
 
@@ -93,6 +134,7 @@ class Values:
     def __getitem__(self, name: str) -> Any:
         if name not in self._values:
             raise KeyError(str(unknown(self._kind, name, self._values)))
+        self._read.add(name)
         value = self._values[name]
         return copy.deepcopy(value) if self._frozen and isinstance(value, list | dict) else value
 
@@ -111,6 +153,12 @@ class Values:
             super().__setattr__(name, value)
         else:
             self[name] = value
+
+    def __deepcopy__(self: _Self, memo: dict[int, object]) -> _Self:
+        duplicate = object.__new__(type(self))
+        # Estimator gives a model_fn a copy, and what is read from that has had its effect too.
+        vars(duplicate).update(copy.deepcopy(vars(self), memo), _read=self._read)
+        return duplicate
 
     def __contains__(self, name: object) -> bool:
         return name in self._values
@@ -146,7 +194,8 @@ class Values:
 
     def values(self) -> dict[str, Any]:
         """Returns a new dict of all names and values."""
-        return copy.deepcopy(self._values)
+        self._read.update(self._values)
+        return saved_form(self)
 
     def parse(self: _Self, overrides: Overrides) -> _Self:
         """Changes existing values in place.
@@ -161,9 +210,7 @@ class Values:
         Raises:
             UsageError: If a name is unknown, a value has the wrong type, or the values are frozen.
         """
-        for name, value in resolve(overrides, self._values, self._kind).items():
-            self[name] = value
-        return self
+        return override(self, resolve(overrides, self._values, self._kind))
 
     def copy(self: _Self) -> _Self:
         """Returns a deep copy that is not frozen."""
@@ -221,10 +268,42 @@ class HParams(Values):
         self.parse({name: value})
 
 
-def copy_as_set(hparams: HParams, name: str) -> HParams:
-    """Returns a copy of `hparams` that records the name of the registered set it came from."""
-    named = hparams.copy()
-    named._set_name = name
+def override(values: _Self, changes: Mapping[str, Any]) -> _Self:
+    """Sets some values, and records which have changed."""
+    for name, value in changes.items():
+        is_changed = name not in values or values._values[name] != value
+        values[name] = value
+        if is_changed:
+            values._overridden.append(name)
+    return values
+
+
+def overridden(values: Values) -> list[str]:
+    """Returns the names of the overrides that changed a set, with the latest last."""
+    return list(dict.fromkeys(values._overridden[::-1]))[::-1]
+
+
+def unread_overrides(values: Values) -> list[str]:
+    """Returns those of `overridden` that have not been read from these values or from a copy."""
+    return [name for name in overridden(values) if name not in values._read]
+
+
+def saved_form(values: Values) -> dict[str, Any]:
+    """Returns all values to save, check or show, which does not count as reading them."""
+    return copy.deepcopy(values._values)
+
+
+def unread_copy(hparams: HParams) -> HParams:
+    """Returns a copy of which nothing has been read yet."""
+    duplicate = hparams.copy()
+    duplicate._read = set()
+    return duplicate
+
+
+def copy_as_set(hparams: HParams, name: str | None) -> HParams:
+    """Returns a copy without overrides, which records the name of any registered set that it is."""
+    named = unread_copy(hparams)
+    named._set_name, named._overridden = name, []
     return named
 
 
@@ -233,18 +312,17 @@ def hparams_set_name(hparams: HParams) -> str | None:
     return hparams._set_name
 
 
-def precision_of(hparams: HParams) -> str:
-    """Returns the precision of training. A set may have its own `precision` with other values."""
-    return hparams.precision if hparams.precision in PRECISIONS else "float32"
-
-
-def check_hparams(hparams: HParams) -> None:
+def check_hparams(given: HParams) -> None:
     """Raises `UsageError` if one of t2x's own hparams is out of range."""
+    hparams = saved_form(given)
     for name, default in DEFAULTS.items():
         value = hparams[name]
         is_number = type(default) in (int, float) or (name == "learning_rate_constant" and value)
         if is_number and not (isinstance(value, int | float) and value >= 0):
             raise UsageError(f"The hparam {name} must be a number, 0 or more, not {value!r}.")
+    for name, choices in _CHOICES.items():
+        if hparams[name] not in choices:
+            raise unknown(name, hparams[name], choices)
     for name in ("batch_size", "gradient_accumulation_steps"):
         if not isinstance(hparams[name], int) or hparams[name] < 1:
             raise UsageError(f"The hparam {name} must be a whole number, 1 or more.")

@@ -30,8 +30,7 @@ def option(default: object, text: str, **traits: bool | int | str) -> Any:
         **traits: `saved=False` leaves the option out of config.gin. `flag=False` gives it no flag.
             `path=True` makes its value an absolute path, and `path="several"` does so for each of a
             comma-separated list. `url=True` lets it be a URL too. `table=True` lets it be a
-            DataFrame or a list of dicts. `least` is a number's lower
-            bound, which is 0 by default.
+            DataFrame or a list of dicts. `least` is a number's lower bound, which is 0 by default.
     """
     return dataclasses.field(default=default, metadata={"help": text, **traits})
 
@@ -207,6 +206,9 @@ class TrainOptions(Options):
         600.0, "Save a checkpoint at least every T seconds. 0 turns this off."
     )
     keep_checkpoint_max: int = option(20, "The number of checkpoints to keep. 0 keeps all.")
+    keep_checkpoint_every_n_hours: float = option(
+        0.0, "Also keep a checkpoint in kept/ after every N hours. 0 turns this off."
+    )
     warm_start_from: str | None = option(
         None,
         "A run directory or checkpoint that gives a new run its initial weights.",
@@ -228,8 +230,10 @@ class TrainOptions(Options):
     mlflow_uri: str = option(
         "", "An MLflow tracking URI to send the parameters and metrics to.", saved=False
     )
-    keep_checkpoint_every_n_hours: float = option(
-        0.0, "Also keep a checkpoint in kept/ after every N hours. 0 turns this off."
+    unused_hparams: str = option(
+        "",
+        "The overrides that training need not read, separated by commas. It refuses any other.",
+        saved=False,
     )
 
     def steps_for(self, hparams: HParams | None) -> int:
@@ -323,13 +327,13 @@ class EvalOptions(Options):
     export_saved_model: bool = option(
         False, "Keep an export of the best checkpoint in export/best."
     )
+    export_examples: bool = option(
+        False, "Make exports take serialized tf.train.Examples in place of tensors."
+    )
     eval_timeout_mins: float = option(
         240.0, "The minutes to wait for a new checkpoint. 0 or -1 means no limit.", least=-1
     )
     hooks: Sequence[Any] = option((), "SessionRunHooks for evaluation.", flag=False)
-    export_examples: bool = option(
-        False, "Make exports take serialized tf.train.Examples in place of tensors."
-    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -416,6 +420,9 @@ class DeviceOptions(Options):
     worker_gpu: int = option(
         1, "The number of local devices for data parallelism. 0 uses only the CPU."
     )
+    cpu_devices: int = option(
+        1, "Without a GPU, split each batch over this many CPU devices, which share the cores."
+    )
     eval_device: str = option("", "The device for evaluation and decoding, such as /cpu:0.")
     intra_op_parallelism_threads: int = option(
         0, "The number of threads within one op. 0 means one for each core."
@@ -428,9 +435,6 @@ class DeviceOptions(Options):
     )
     eval_inter_op_parallelism_threads: int = option(
         0, "Inter-op threads for evaluation. 0 means as many as for training."
-    )
-    cpu_devices: int = option(
-        1, "Without a GPU, split each batch over this many CPU devices, which share the cores."
     )
 
 

@@ -27,8 +27,10 @@ def resolve(overrides: Overrides, current: Mapping[str, Any], kind: str) -> dict
         UsageError: If the syntax is wrong, a name is unknown or a value has the wrong type.
     """
     if isinstance(overrides, list | tuple):
-        layers = [resolve(layer, current, kind) for layer in overrides]
-        return {name: value for layer in layers for name, value in layer.items()}
+        merged: dict[str, Any] = {}
+        for layer in (resolve(each, current, kind) for each in overrides):
+            merged = {name: value for name, value in merged.items() if name not in layer} | layer
+        return merged
     if not isinstance(overrides, str | Mapping):
         raise UsageError(f"Give each {kind} as 'name=value' or in a dict, not as {overrides!r}.")
     is_text = isinstance(overrides, str)

@@ -65,7 +65,7 @@ class RangedHParams:
         Args:
             name: The name of the hparam.
             feasible_points: The numbers to try.
-            scale: Ignored. It is accepted for compatibility with Tensor2Tensor.
+            scale: Ignored, because the choices have no scale.
 
         Raises:
             UsageError: If the list is empty.

@@ -1,31 +1,18 @@
-"""Imports the code that holds a user's registrations: --usr_dir and installed plug-ins."""
+"""Imports the code that holds a user's registrations, which --usr_dir names."""
 
 import contextlib
-import functools
 import importlib
-import importlib.metadata
 import importlib.util
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from t2x.config.plugins import plugins
 from t2x.errors import UsageError
-
-PLUGIN_GROUP = "t2x.plugins"
-# This module gives code for older TensorFlow versions its API. It is named here and not imported,
-# because the compat package depends on this one.
-_OLD_CODE_SUPPORT = "t2x.compat.tf1.usr_dir"
 
 # For each user module and each entry of sys.path, the --usr_dir whose import added it.
 _module_owners: dict[str, Path] = {}
 _path_owners: dict[str, Path] = {}
-
-
-@functools.cache
-def import_plugins() -> None:
-    """Imports every module that an installed package lists under the plug-in group."""
-    for entry in importlib.metadata.entry_points(group=PLUGIN_GROUP):
-        entry.load()
 
 
 def import_usr_dir(location: str) -> None:
@@ -42,7 +29,9 @@ def import_usr_dir(location: str) -> None:
             f"--usr_dir: there is no Python code at {path}. Give a .py file, or a folder of them."
         )
     modules, folders = set(sys.modules), set(sys.path)
-    with importlib.import_module(_OLD_CODE_SUPPORT).importing(sources, path.is_dir()):
+    with contextlib.ExitStack() as stack:
+        for plugin in plugins():
+            stack.enter_context(plugin.importing(sources, path.is_dir()))
         for source in sources:
             _import(source)
     _path_owners.update(dict.fromkeys(set(sys.path) - folders, path))

@@ -191,14 +191,14 @@ def _count_over(lengths: dict[int, int], limit: int) -> int:
 
 
 def _counts_examples(hparams: HParams) -> bool:
-    return hparams.get("batch_unit") == "examples"
+    return hparams.batch_unit == "examples"
 
 
 def _limits(hparams: HParams) -> dict[str, int]:
     if not _counts_examples(hparams):
         return {"max_tokens": hparams.batch_size, "max_examples": 0}
     return {
-        "max_tokens": hparams.get("max_batch_tokens", 2**30),
+        "max_tokens": hparams.max_batch_tokens or 2**30,
         "max_examples": hparams.batch_size,
     }
 
@@ -208,7 +208,7 @@ def _rows(hparams: HParams) -> int:
 
 
 def _sequence_length(hparams: HParams) -> int:
-    length = hparams.get("sequence_length", 32)
+    length = hparams.sequence_length
     if length < 1 or (hparams.batch_size % length and not _counts_examples(hparams)):
         raise UsageError(
             f"batch_size counts tokens here, so it must be a multiple of sequence_length={length},"

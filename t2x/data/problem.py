@@ -27,8 +27,6 @@ from t2x.errors import UsageError
 
 _Self = TypeVar("_Self", bound="Problem")
 
-Reading = InputContext
-
 
 class _NoExamples(UsageError):
     """The problem has no finite data set, which is no error if it makes its own batches."""
@@ -98,15 +96,6 @@ class Problem:
     def has_own_format(self) -> bool:
         """Whether `read_inputs` reads the files to decode, which it does if a subclass overrides it."""
         return overrides(self, Problem.read_inputs)
-
-    @property
-    def donor(self) -> Path | None:
-        """Another name for `warm_start_assets`."""
-        return self.warm_start_assets
-
-    @donor.setter
-    def donor(self, assets: Path | None) -> None:
-        self.warm_start_assets = assets
 
     def default_options(self) -> Options:
         """Returns the names and defaults of the options that --problem_options may set."""

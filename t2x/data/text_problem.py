@@ -1,31 +1,15 @@
-"""The base of the text problems, which have Tensor2Tensor's method and attribute names."""
+"""The base of the text problems, whose subclasses only yield samples."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from t2x.config.options import DataOptions
 from t2x.data.batchers import TokenBatcher
 from t2x.data.encoders.text import TextEncoder
 from t2x.data.parts import Batcher
 from t2x.data.record_problem import RecordProblem
 from t2x.data.types import Arrays, Decoded, Sample
 from t2x.data.vocab.vocabulary import Vocabulary
-from t2x.errors import UsageError
-
-# In Tensor2Tensor these would change the data. They have no effect here, so they are refused.
-_UNSUPPORTED_T2T_ATTRIBUTES = (
-    "additional_reserved_tokens",
-    "example_reading_spec",
-    "feature_encoders",
-    "generate_data",
-    "generate_encoded_samples",
-    "inputs_prefix",
-    "packed_length",
-    "preprocess_example",
-    "targets_prefix",
-    "use_vocab_from_other_problem",
-)
 
 
 class TextProblem(RecordProblem):
@@ -48,25 +32,13 @@ class TextProblem(RecordProblem):
     dataset_splits: Sequence[dict[str, Any]] = ()
     text_fields: Sequence[str] = ()
 
-    def __init__(self, data: DataOptions | None = None) -> None:
-        super().__init__(data)
-        refused = [name for name in _UNSUPPORTED_T2T_ATTRIBUTES if getattr(self, name, None)]
-        if "inputs" in self.text_fields and not getattr(self, "has_inputs", True):
-            refused.append("has_inputs=False")
-        if refused:
-            raise UsageError(
-                f"{type(self).__name__} defines Tensor2Tensor's {', '.join(refused)}, which t2x does"
-                " not support. Remove it: shape the text in generate_samples, and choose a"
-                " vocabulary with vocab_filename."
-            )
-
     def create_batcher(self) -> Batcher:
         return TokenBatcher(("inputs", "targets"), [f"{name}_text" for name in self.text_fields])
 
     @property
     def vocab_filename(self) -> str:
-        """The name of a Tensor2Tensor vocabulary in --data_dir, which is used if it is there."""
-        if self.options.vocab_type in ("subword", "subwords"):
+        """The name of a vocabulary file in --data_dir, which is used if it is there."""
+        if self.options.vocab_type == "subword":
             return f"vocab.{self.name}.{self.options.vocab_size}.subwords"
         return f"vocab.{self.name}.tokens"
 

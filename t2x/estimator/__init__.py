@@ -2,7 +2,7 @@
 
 Every `tf.estimator` name, such as `Estimator` or `TrainSpec`, is an attribute of this module.
 `install()` also makes them available as `tf.estimator`. t2x's patches of TensorFlow and its uses of
-private TensorFlow APIs are kept in this package.
+private TensorFlow APIs are kept in this package and in `t2x.keras_graph`.
 """
 
 from typing import Any

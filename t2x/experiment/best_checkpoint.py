@@ -9,8 +9,9 @@ import tensorflow as tf
 from t2x.config.options import EvalOptions
 from t2x.estimator.types import Scores
 from t2x.experiment.run_config import RunConfig
-from t2x.inference.export import EXPORT_FILES, export
-from t2x.inference.serving_inputs import ServingInputs
+from t2x.export.exporter import TrainedModel, write
+from t2x.export.saved_model import EXPORT_FILES, SavedModel
+from t2x.export.serving_inputs import ServingInputs
 from t2x.modeling.model_fn import BaseModelFn
 from t2x.run_dir.best import Best, Goal
 from t2x.run_dir.checkpoints import Checkpoint, Checkpoints
@@ -102,7 +103,11 @@ class BestCheckpoint:
         """With --export_saved_model, brings export/best up to date with best/."""
         best, folder = Checkpoints(self._run.best).newest(), self._run.path / "export/best"
         if self._exports and best and not (folder / str(best.step)).exists():
-            newest = export(self._model_fn, self._config, best, folder, self._takes_examples)
+            newest, exporter = (
+                folder / str(best.step),
+                SavedModel({"examples": self._takes_examples}),
+            )
+            write(exporter, TrainedModel(self._model_fn, self._config, best), newest, EXPORT_FILES)
             for older in set(folder.iterdir()) - {newest}:
                 if older.name.isdigit():
                     ownership.remove_if_ours(older, known=EXPORT_FILES)

@@ -10,7 +10,8 @@ from t2x import estimator, registry
 from t2x.cluster.roles import check_mode
 from t2x.cluster.server import start_server
 from t2x.cluster.supervision import Supervisor
-from t2x.config.hparams import HParams, hparams_set_name
+from t2x.config import plugins
+from t2x.config.hparams import HParams, hparams_set_name, unread_copy
 from t2x.config.options import (
     DataOptions,
     DecodeOptions,
@@ -20,19 +21,16 @@ from t2x.config.options import (
     Settings,
     TrainOptions,
 )
-from t2x.config.t2t_names import SET_HPARAM, as_t2t
-from t2x.config.user_code import import_plugins
 from t2x.data.files.frames import with_frames_saved
 from t2x.data.input_fns.problem import InputFnProblem
-from t2x.data.pipeline.stream import Position
 from t2x.data.problem import Problem
+from t2x.data.vocab.pretrained import folder_in
 from t2x.errors import UsageError
 from t2x.estimator import types
-from t2x.experiment import fine_tuning, inputs
+from t2x.experiment import inputs, resolution
 from t2x.experiment.evaluation import Evaluator, eval_sets
 from t2x.experiment.experiment import T2TExperiment
 from t2x.experiment.inline_evaluation import InlineEvaluation
-from t2x.experiment.names import with_t2t_prefixes
 from t2x.experiment.prediction import Prediction
 from t2x.experiment.run_config import RunConfig
 from t2x.experiment.run_config_fields import apply_run_config
@@ -107,16 +105,19 @@ def create_experiment(
             )
         train = replace(train, train_steps=train_spec.max_steps or 0)
     data = with_frames_saved(data or DataOptions())
-    if isinstance(hparams, HParams) and hparams.get("pretrained_from") and not model_name:
+    if isinstance(hparams, HParams) and hparams.pretrained_from and not model_name:
         record = RunDir(run_config.model_dir).record() if run_config.model_dir else None
         model_name = record["model"] if record else published.model_name(hparams.pretrained_from)
     names = RunOptions(
         model=registry.MODELS.name_of(model_name) if model_name else None,
-        hparams_set=_set_name(hparams),
+        hparams_set=None
+        if hparams is None or isinstance(hparams, HParams)
+        else registry.HPARAMS_SETS.name_of(hparams),
+        output_dir=run_config.model_dir,
         problem=registry.PROBLEMS.name_of(problem_name) if problem_name else None,
         schedule=registry.SCHEDULES.name_of(schedule),
     )
-    names = with_t2t_prefixes(names, data, run_config.model_dir)
+    names = plugins.qualified(names, data, hparams if isinstance(hparams, HParams) else None)
     if isinstance(hparams, str) or callable(hparams):
         hparams = registry.hparams(str(names.hparams_set))
     settings = Settings(
@@ -157,7 +158,7 @@ def experiment_from(
     `is_named` says whether the user chose the run directory.
     """
     process.keep_freed_memory()
-    import_plugins()
+    plugins.import_installed()
     registry.SCHEDULES[settings.run.schedule]  # An unknown name is refused before any work.
     if settings.run.schedule == "run_std_server":
         return T2TExperiment(settings, config, None, job_status=_job_status(settings, config, None))
@@ -174,8 +175,9 @@ def experiment_from(
         hparams_set=settings.run.hparams_set or hparams_set_name(hparams),
         random_seed=config.tf_random_seed,
     )
-    train = fine_tuning.with_default_length(settings.train, hparams)
-    settings, hparams = replace(settings, run=names, train=train), hparams.freeze()
+    hparams = unread_copy(hparams.freeze())  # A later change to the caller's would be lost.
+    train = resolution.with_default_length(settings.train, hparams)
+    settings = replace(settings, run=names, train=train)
     config = config.for_training(settings.train)
     job_status = _job_status(settings, config, hparams)
     # The server starts before any data is generated, so that the other tasks can reach this one.
@@ -186,7 +188,9 @@ def experiment_from(
         else None
     )
     if config.task_type == "ps":
-        return T2TExperiment(settings, config, hparams, job_status=job_status, server=server)
+        return T2TExperiment(
+            settings, config, hparams.freeze(), job_status=job_status, server=server
+        )
     assert job_status
     return _assemble(settings, config, hparams, job_status, server, is_named)
 
@@ -197,14 +201,6 @@ def problem_name(given: str | None, hparams: HParams) -> str:
         known = ", ".join(registry.PROBLEMS.names())
         raise UsageError(f"The hparams set names no problem. Give --problem, one of: {known}.")
     return given or hparams.problem
-
-
-def _set_name(hparams: HParams | str | Callable[[], HParams] | None) -> str | None:
-    """Returns the name of a set that is given as such, or that is Tensor2Tensor's."""
-    if isinstance(hparams, HParams):
-        return as_t2t(hparams[SET_HPARAM]) if SET_HPARAM in hparams else None
-    is_set = isinstance(hparams, str) or callable(hparams)
-    return registry.HPARAMS_SETS.name_of(hparams) if is_set else None
 
 
 def _assemble(
@@ -224,13 +220,16 @@ def _assemble(
     eval_options = _with_task_sets(settings.evaluation, problem)
     settings = replace(settings, evaluation=eval_options)
     model_fn = _prepared_model_fn(settings, config, hparams, problem, history)
-    hparams, shard = model_fn.hparams, inputs.training_shard(config)
+    input_hparams = resolution.complete_and_freeze(model_fn, train)
+    shard = inputs.training_shard(config)
 
     epochs = train.train_epochs or 0
     epoch_size = inputs.count_training_examples(problem, hparams, bool(epochs), shard.num_shards)
     progress = Progress(Length(train.steps_for(hparams), epochs * (epoch_size or 0)), epoch_size)
     tf_estimator = estimator.Estimator(
-        estimator_model_fn(model_fn, lambda: progress.is_running), config=config, params=hparams
+        estimator_model_fn(model_fn, lambda: progress.is_running, train.unused_hparams),
+        config=config,
+        params=hparams,
     )
 
     eval_spec = estimator.EvalSpec(
@@ -262,7 +261,7 @@ def _assemble(
         on_session=lambda: history.record_job(settings, model_fn, job_status.limits["steps"]),
     )
     train_spec = estimator.TrainSpec(
-        _train_input(model_fn, config, progress.position),
+        inputs.TrainInput(problem, input_hparams, model_fn.seed, progress.position, shard),
         max_steps=progress.length.steps or None,
         hooks=hooks.all(),
     )
@@ -311,25 +310,21 @@ def _prepared_model_fn(
     model_fn = create_model_fn(settings, config, hparams, problem)
     source = settings.train.warm_start_from
     problem.warm_start_assets = inputs.warm_start_assets(source, history.is_resuming)
-    if files := fine_tuning.published_files(hparams, str(settings.run.model), history.is_resuming):
-        problem.pretrained_files = files
+    if hparams.pretrained_from and not history.is_resuming:
+        problem.pretrained_files = published.folder_for(
+            hparams.pretrained_from, str(settings.run.model)
+        )
     problem.trained_on = history.sources
     problem.prepare(history.assets_to_keep(problem))
-    micro_batches = model_fn.train_step.parallelism.batch_multiple
-    hparams = fine_tuning.completed_hparams(hparams, problem, settings.train, micro_batches)
+    if hparams.pretrained_from and not folder_in(problem.assets):
+        raise UsageError(
+            f"The problem {problem.name} does not encode text with the tokenizer of --pretrained."
+            " Choose one that has a t2x.data.TextEncoder and raw text, such as classify_text."
+        )
     decoding = model_fn.parse_decode_hparams(
         [problem.decode_defaults(), settings.decode.decode_hparams]
     )
-    return replace(model_fn, hparams=hparams, decode_hparams=decoding)
-
-
-def _train_input(model_fn: BaseModelFn, config: RunConfig, start: Position) -> inputs.TrainInput:
-    hparams, multiple = model_fn.hparams.copy(), model_fn.train_step.parallelism.input_multiple
-    hparams.batch_size *= multiple
-    if hparams.get("batch_unit") == "examples" and "max_batch_tokens" in hparams:
-        hparams.max_batch_tokens *= multiple
-    shard = inputs.training_shard(config)
-    return inputs.TrainInput(model_fn.problem, hparams.freeze(), model_fn.seed, start, shard)
+    return replace(model_fn, decode_hparams=decoding)
 
 
 def _job_status(settings: Settings, config: RunConfig, hparams: HParams | None) -> JobStatus | None:

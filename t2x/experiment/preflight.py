@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 
-from t2x.config.t2t_names import SET_HPARAM
 from t2x.errors import UsageError, unknown
 from t2x.experiment.evaluation import Evaluator
 from t2x.inference.inference_session import InferenceSession
@@ -58,8 +57,7 @@ def _check_prediction(
         inference = evaluator.prediction.decoder.inference
         _check_variables("prediction", inference, checkpoint)
     except Exception as error:  # A model_fn that was written only to train may fail in any way.
-        # Some of Tensor2Tensor's own models could never decode, and their users cannot mend them.
-        if is_needed or (inference and SET_HPARAM not in model_fn.hparams):
+        if is_needed or (inference and model_fn.is_mendable):
             raise
         if model_fn.can_predict or inference:
             cause = str(error).strip().partition("\n")[0]

@@ -8,7 +8,7 @@ from pathlib import Path
 from t2x import registry
 from t2x.config.code_digest import code_digest
 from t2x.config.gin_files import config_text, own_bindings
-from t2x.config.hparams import HParams
+from t2x.config.hparams import HParams, saved_form
 from t2x.config.options import Settings
 from t2x.config.overrides import resolve
 from t2x.data.problem import Problem
@@ -73,8 +73,8 @@ class RunHistory:
 
     def check_model(self, name: str, hparams: HParams) -> None:
         """Refuses another model, or other published weights, than the directory holds."""
-        source = hparams.get("pretrained_from")
-        if self._record and source and source != self._run.hparams().get("pretrained_from"):
+        source = hparams.pretrained_from
+        if self._record and source and source != self._run.hparams().pretrained_from:
             raise UsageError(
                 f"{self._run.path} holds a run that did not start from {source}. Choose another"
                 " --output_dir, or leave out --pretrained to go on with that run."
@@ -176,7 +176,7 @@ class RunHistory:
             run=replace(
                 settings.run,
                 hparams="",
-                saved_hparams=model_fn.hparams.values(),
+                saved_hparams=saved_form(model_fn.hparams),
                 schedule="train_and_evaluate" if schedule == "test" else schedule,
             ),
             data=replace(settings.data, problem_options=problem_options),
@@ -202,7 +202,7 @@ class RunHistory:
         if not self._record:
             return []
         before, now = self._record.get("sources"), _sources(problem)
-        if not (before and now):  # The run is from t2x 0.1, or the problem cannot tell.
+        if not (before and now):  # run.json has no sources, or the problem cannot tell.
             old, new = self._record["data"]["train_data"], problem.data.train_data
             return ["--train_data names other files"] if old != new else []
         # Files that have only moved are the same data, and a run may outlive its raw files.

@@ -3,8 +3,8 @@
 import tensorflow as tf
 
 from t2x.config.options import RunOptions
+from t2x.config.plugins import plugins
 from t2x.data.record_problem import RecordProblem
-from t2x.experiment.names import explanation
 from t2x.experiment.run_config import RunConfig
 from t2x.modeling.model_fn import BaseModelFn
 
@@ -21,12 +21,12 @@ def startup_summary(
     devices = ", ".join(model_fn.train_step.parallelism.devices) or ("GPU:0" if has_gpu else "CPU")
     if role := config.role:
         devices += f"; {role.me} of {len(role.trainers)} trainers, {config.num_ps_replicas} ps"
-    origin = model_fn.hparams.get("pretrained_from") or names.hparams_set
+    origin = model_fn.hparams.pretrained_from or names.hparams_set
     return {
         "Model": f"{names.model} ({origin})" if origin else f"{names.model}",
         "Data": f"{names.problem}: {counts} examples" if counts else f"{names.problem}",
         **problem.overview(),
-        **({"Names": text} if (text := explanation(names)) else {}),
+        **{label: text for plugin in plugins() for label, text in plugin.facts(names).items()},
         "Devices": devices,
         "Run": f"{config.model_dir}, seed {model_fn.seed}",
     }

@@ -11,9 +11,9 @@ from t2x.config.options import EvalOptions, TrainOptions
 from t2x.errors import UsageError
 from t2x.estimator.internals import debugger_hook
 from t2x.estimator.types import Hook
-from t2x.experiment.fine_tuning import steps_in_an_epoch
 from t2x.experiment.inline_evaluation import InlineEvaluation
 from t2x.experiment.inputs import training_shard
+from t2x.experiment.resolution import is_fine_tuning, steps_in_an_epoch
 from t2x.experiment.run_config import RunConfig
 from t2x.hooks import cluster
 from t2x.hooks.evaluating import EarlyStopHook, EvaluateHook
@@ -173,14 +173,14 @@ def training_hooks(
 def _default_eval_frequency(model_fn: BaseModelFn, progress: Progress) -> int:
     """Returns the steps between evaluations: a fifth of the run, or an eighth of a fine-tuning."""
     hparams, length = model_fn.hparams, progress.length
-    is_fine_tuning, steps = "fine_tuning_epochs" in hparams, length.steps
+    steps = length.steps
     if length.examples and progress.epoch_size:
         micro_batches = model_fn.train_step.parallelism.batch_multiple
         epoch = steps_in_an_epoch(model_fn.problem, hparams, micro_batches)
         epoch = epoch or progress.epoch_size / hparams.batch_size / micro_batches
         by_epochs = math.ceil(length.examples / progress.epoch_size * epoch)
         steps = min(steps or by_epochs, by_epochs)
-    if is_fine_tuning:  # It can overfit within a few dozen steps.
+    if is_fine_tuning(hparams):  # It can overfit within a few dozen steps.
         return min(max((steps or hparams.learning_rate_decay_steps) // 8, 3), 1000)
     return min(max(steps // 5, 100), 1000) if steps else 1000
 

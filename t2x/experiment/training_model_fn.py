@@ -12,6 +12,7 @@ from t2x.config.hparams import HParams, check_hparams
 from t2x.config.options import Settings
 from t2x.data.problem import Problem
 from t2x.estimator.types import EstimatorSpec, Features, Labels, ModelFn
+from t2x.experiment.resolution import check_overrides_are_read
 from t2x.experiment.run_config import RunConfig
 from t2x.experiment.suitability import check_batch, explaining_missing_feature
 from t2x.inference.sessions import training_devices, uses_gpu
@@ -43,16 +44,19 @@ def create_model_fn(
         _train_step(config, hparams, settings.train.iterations_per_loop),
         train_steps=settings.train.steps_for(hparams),
     )
-    model_fn.check_hparams()
+    model_fn.resolve_hparams(hparams)
     return model_fn
 
 
-def estimator_model_fn(model_fn: BaseModelFn, is_scheduled: Callable[[], bool]) -> ModelFn:
+def estimator_model_fn(
+    model_fn: BaseModelFn, is_scheduled: Callable[[], bool], unused_hparams: str
+) -> ModelFn:
     """Wraps `model_fn` for the experiment's Estimator, with checks and what a cluster needs.
 
     Args:
         model_fn: The run's model.
         is_scheduled: Returns whether a schedule is training, and not a direct `Estimator.train`.
+        unused_hparams: The option of that name.
     """
 
     def checked(
@@ -62,6 +66,8 @@ def estimator_model_fn(model_fn: BaseModelFn, is_scheduled: Callable[[], bool]) 
             check_batch(model_fn.model, features, labels)
         with explaining_missing_feature(features):
             spec = model_fn(features, labels, mode, config)
+        if mode == "train":
+            check_overrides_are_read(model_fn, config, unused_hparams)
         if mode == "train" and is_scheduled():
             spec = without_saver_hooks(spec, config.model_dir)
         if mode == "train" and config.is_sync and not config.is_chief:

@@ -43,7 +43,7 @@ class RestoreHook(estimator.SessionRunHook):
             changes = changed_hparams(newest.notes().get("hparams", {}), hparams)
             log.info("; ".join([f"Resuming from step {newest.step}", *changes]) + ".")
             return
-        if hparams.get("pretrained_from"):
+        if hparams.pretrained_from:
             load_weights(hparams, self._model_fn.problem)
         if source := self._options.warm_start_from:
             changed = id_changes(self._model_fn.problem)

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from t2x import estimator
 from t2x.cluster.chunked_saver import ChunkedSaver
-from t2x.config.hparams import HParams
+from t2x.config.hparams import HParams, saved_form
 from t2x.config.options import TrainOptions
 from t2x.errors import RunError, UsageError
 from t2x.estimator.batch_spec import recorded_batch_spec
@@ -141,7 +141,7 @@ class SaveHook(PeriodicHook, estimator.CheckpointSaverHook):
                 )
             if self._carried:
                 np.savez(staged.file("npz"), **session.run(self._carried))
-            metadata = {"hparams": self._hparams.values(), "weights": self._weights}
+            metadata = {"hparams": saved_form(self._hparams), "weights": self._weights}
             metadata["recipe"] = self._recipe
             if self._batch_spec:
                 metadata["batch_spec"] = self._batch_spec

@@ -3,7 +3,7 @@
 import tensorflow as tf
 from tensorboard.plugins.hparams import summary_v2
 
-from t2x.config.hparams import HParams
+from t2x.config.hparams import HParams, saved_form
 from t2x.estimator.types import Coordinator, Hook, Session
 from t2x.hooks.progress import Progress
 from t2x.run_dir.recorder import Recorder
@@ -24,7 +24,7 @@ class DescribeRunHook(Hook):
             return
         events, plain = self._recorder.events("train"), bool | int | float | str
         values = {
-            k: v if isinstance(v, plain) else str(v) for k, v in self._hparams.values().items()
+            k: v if isinstance(v, plain) else str(v) for k, v in saved_form(self._hparams).items()
         }
         table = summary_v2.hparams_pb(hidden_in(values), trial_id=str(events.folder))
         events.summary(0, tf.compat.v1.Summary.FromString(table.SerializeToString()))

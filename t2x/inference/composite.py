@@ -10,6 +10,7 @@ import tensorflow as tf
 from t2x.data.types import Arrays, RawInput, Specs, Tensors
 from t2x.errors import UsageError
 from t2x.estimator.types import AnyTensor, Features
+from t2x.modeling.scaffolds import ancestors
 
 RaggedValue = tf.compat.v1.ragged.RaggedTensorValue
 SparseValue: TypeAlias = tf.compat.v1.SparseTensorValue
@@ -218,3 +219,14 @@ def _sparse_example(
         indices, values, size = np.argwhere(present), dense[present], np.array(dense.shape)
     shape.assert_is_compatible_with(size.tolist())
     return SparseValue(indices, values, size)
+
+
+def inputs_read_by(outputs: object, inputs: Mapping[str, AnyTensor]) -> dict[str, AnyTensor]:
+    """Returns the items of a dict of inputs that the tensors in `outputs` depend on."""
+    tensors = tf.nest.flatten(outputs, expand_composites=True)
+    used = ancestors([tensor for tensor in tensors if tensor is not None])
+    return {
+        name: value
+        for name, value in inputs.items()
+        if any(part.op in used for part in tf.nest.flatten(value, expand_composites=True))
+    }

@@ -20,7 +20,6 @@ from t2x.inference import composite
 from t2x.inference.concurrency import map_in_order
 from t2x.inference.inference_session import InferenceSession, RunFn
 from t2x.inference.inputs import EvalInput, call_input_fn
-from t2x.inference.serving_inputs import inputs_read_by
 from t2x.inference.sessions import LocalRunConfig
 from t2x.modeling.model_fn import BATCH_NUMBER, BaseModelFn
 from t2x.system.console import log
@@ -210,7 +209,9 @@ class Decoder:
     @functools.cached_property
     def _read_features(self) -> set[str]:
         with self.inference.graph.as_default():
-            return set(inputs_read_by(self.inference.spec.predictions, self.inference.features))
+            return set(
+                composite.inputs_read_by(self.inference.spec.predictions, self.inference.features)
+            )
 
     def _warn_of_truncation(self, counts: collections.Counter[str], where: str = "") -> None:
         if cut := counts["cut inputs"]:

@@ -71,7 +71,7 @@ def write(
         path: The file to write, whose name chooses the format, or None for standard output.
         in_run: Whether t2x chose the path, inside a run directory.
     """
-    count, top_k = 0, settings.get("top_k", 0)
+    count, top_k = 0, settings.top_k
 
     def counted() -> Iterator[tuple[Input, Decoded]]:
         nonlocal count

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from t2x.config.gin_files import other_bindings
-from t2x.config.gin_scope import GinBindings
 from t2x.config.options import DeviceOptions
 from t2x.config.overrides import Overrides
 from t2x.data.input_reader import Input
@@ -14,7 +12,7 @@ from t2x.errors import UsageError
 from t2x.inference import outputs
 from t2x.inference.decoder import Decoder
 from t2x.inference.records import record_of
-from t2x.inference.saved import run_code, saved_model_fn
+from t2x.inference.saved import opened_run
 from t2x.inference.sessions import LocalRunConfig
 from t2x.run_dir.choice import checkpoint_to_predict_with
 from t2x.run_dir.directory import RunDir
@@ -51,10 +49,8 @@ class Predictor:
         process.keep_freed_memory()
         run = RunDir(run_dir)
         config = LocalRunConfig(str(run.path), devices or DeviceOptions())
-        with run_code(run):
-            self._bindings = GinBindings(other_bindings(run.config))
-            with self._bindings.active():
-                self._decoder = Decoder(saved_model_fn(run, decode_hparams), config)
+        with opened_run(run, decode_hparams) as (model_fn, self._bindings):
+            self._decoder = Decoder(model_fn, config)
         with checkpoint_to_predict_with(run, checkpoint) as found:
             self.step = found.step
             self._decoder.inference.restore(found)
@@ -91,7 +87,7 @@ class Predictor:
         Raises:
             UsageError: If `inputs` is a single string or dict, and not a list.
         """
-        top_k = self._decoder.decode_hparams.get("top_k", 0)
+        top_k = self._decoder.decode_hparams.top_k
         return [
             {
                 **{k: decoded[k] for k in ("score", "pictures") if k in decoded},

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from t2x import estimator, registry
-from t2x.config import user_code
+from t2x.config import plugins, user_code
 from t2x.config.catalog import Catalog
-from t2x.config.gin_scope import hide_configurables
+from t2x.config.gin_files import other_bindings
+from t2x.config.gin_scope import GinBindings, hide_configurables
 from t2x.config.hparams import HParams
 from t2x.config.options import DataOptions, DecodeOptions, RunOptions, Settings
 from t2x.config.overrides import Overrides
@@ -46,6 +47,17 @@ def saved_model_fn(run: RunDir, decode_overrides: Overrides = "") -> BaseModelFn
 
 
 @contextlib.contextmanager
+def opened_run(
+    run: RunDir, decode_overrides: Overrides = ""
+) -> Iterator[tuple[BaseModelFn, GinBindings]]:
+    """Yields a run's model_fn and gin bindings. Its code and those bindings are in force meanwhile."""
+    with run_code(run):
+        bindings = GinBindings(other_bindings(run.config))
+        with bindings.active():
+            yield saved_model_fn(run, decode_overrides), bindings
+
+
+@contextlib.contextmanager
 def run_code(run: RunDir) -> Iterator[None]:
     """Imports the run's --usr_dir, and makes its names win over any others inside the block.
 
@@ -53,7 +65,7 @@ def run_code(run: RunDir) -> Iterator[None]:
     the process gets its earlier ones back after the block. If not, the import stays.
     """
     record = run.required_record()
-    user_code.import_plugins()
+    plugins.import_installed()
     usr_dir = record["usr_dir"]
     is_registered = (
         record["model"] in registry.MODELS.names()

@@ -18,7 +18,6 @@ from t2x.layers.transformer import Factory, TransformerStack
 
 _Meaning = TypeVar("_Meaning")
 
-# The first entry of each table applies if a set lacks the hparam.
 _IS_ROTARY = {"sinusoidal": False, "rotary": True}
 _NORMS: dict[str, Callable] = {"layer": LayerNorm, "rms": RMSNorm}
 _ACTIVATIONS = {
@@ -62,9 +61,8 @@ def stack_from_hparams(
     Args:
         name: The prefix of its variables.
         num_layers: The number of blocks.
-        hparams: They give the sizes and the dropout rates. They may also have `position_encoding`
-            ("sinusoidal" or "rotary"), `normalization` ("layer" or "rms") and `ffn_activation`
-            ("relu", "gelu", "swiglu" or "geglu"). The first value of each is its default.
+        hparams: They give the sizes and the dropout rates. They also choose the `position_encoding`,
+            the `normalization` and the `ffn_activation`.
         dropout: The model's `dropout` method.
         training: The model's `training`.
         has_cross_attention: Whether the blocks attend to an encoder's output.
@@ -112,6 +110,6 @@ def feed_forward_kind(hparams: HParams) -> tuple[str, bool]:
 
 
 def _chosen(hparams: HParams, name: str, meanings: Mapping[str, _Meaning]) -> _Meaning:
-    if (value := hparams.get(name, next(iter(meanings)))) not in meanings:
+    if (value := hparams[name]) not in meanings:
         raise unknown(name, value, meanings)
     return meanings[value]

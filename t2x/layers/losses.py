@@ -36,8 +36,8 @@ def token_losses(
         labels: The id to predict at each position, `[batch, length]` or `[batch * length]`.
         pad_id: The label of the positions to leave out.
         bias: `[vocab_size]`, or None.
-        label_smoothing: The probability that is spread evenly over the wrong ids. As in
-            Tensor2Tensor, the smoothed label's entropy is subtracted, so the lowest loss is 0.
+        label_smoothing: The probability that is spread evenly over the wrong ids. The
+            smoothed label's entropy is subtracted, so the lowest loss is 0.
         training: Whether to compute only the loss, in a way that is faster to differentiate.
 
     Returns:

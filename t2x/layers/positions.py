@@ -27,7 +27,7 @@ def token_positions(ids: tf.Tensor, pad_id: int) -> tf.Tensor:
 
 
 class SinusoidalPositions:
-    """Fixed position vectors (Vaswani et al. 2017), laid out as in Tensor2Tensor.
+    """Fixed position vectors (Vaswani et al. 2017), with all sines before all cosines.
 
     The first half of a vector holds sines and the second half cosines, with wavelengths from 2π to
     10,000 × 2π.

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
-from t2x import estimator, registry
-from t2x.config.hparams import DEFAULTS, PRECISIONS, hparams_set_name, precision_of
+from t2x import estimator
+from t2x.config.hparams import DEFAULTS, HParams, overridden, saved_form
 from t2x.data.pipeline.stream import Batch
-from t2x.errors import UsageError, unknown
+from t2x.errors import UsageError
 from t2x.estimator.types import EstimatorSpec, Features, Hook, Labels, RunConfig
 from t2x.estimator.variable_ops import Phase, is_write, name_of, order_accesses
 from t2x.metrics.mean import Mean
@@ -55,23 +55,24 @@ class ClassModelFn(BaseModelFn):
         with built(self.model, self.context(mode, tf.zeros([], tf.int64))) as build:
             return build.model
 
-    def check_hparams(self) -> None:
-        hparams = self.hparams
+    def resolve_hparams(self, hparams: HParams) -> None:
         optimizer_factory(hparams)
-        if hparams.precision not in PRECISIONS:
-            name = hparams_set_name(hparams)
-            if name and registry.hparams(name).precision in PRECISIONS:
-                raise unknown("precision", hparams.precision, PRECISIONS)
+        rates = [
+            name
+            for name in overridden(hparams)
+            if name in ("learning_rate", "learning_rate_constant")
+        ]
+        if rates[-1:] == ["learning_rate"]:
+            hparams.learning_rate_constant = None
+        elif (
+            not rates
+            and saved_form(hparams)["learning_rate"] != DEFAULTS["learning_rate"]
+            and not uses_learning_rate(hparams)
+        ):
             log.warning(
-                f"The hparam precision is {hparams.precision!r}, so t2x takes it for the model's own"
-                f" and trains in float32. t2x's values are {', '.join(PRECISIONS)}."
-            )
-        if hparams.learning_rate != DEFAULTS["learning_rate"] and not uses_learning_rate(hparams):
-            log.warning(
-                "The hparam learning_rate has no effect, because the schedule is"
-                f" {hparams.learning_rate_schedule} and learning_rate_constant is"
-                f" {hparams.learning_rate_constant}. To train at that rate throughout, add"
-                " --hparams=learning_rate_schedule=constant,learning_rate_constant=None."
+                "The set's learning_rate has no effect, because its schedule is"
+                f" {hparams.learning_rate_schedule} and its learning_rate_constant is"
+                f" {hparams.learning_rate_constant}. Set that to None to use learning_rate."
             )
 
     def check_length(self, steps: int) -> None:
@@ -144,7 +145,7 @@ class _TrainableModel:
         self._step = self._global_step.read_value()
         self._learning_rate = learning_rate(self._step, self.hparams)
         self._shared_accesses: list[tf.Operation] = []
-        is_float16 = precision_of(self.hparams) == "float16"
+        is_float16 = self.hparams.precision == "float16"
         self._loss_scale = LossScale(model_fn.train_step.placement) if is_float16 else None
 
     @functools.cached_property
@@ -224,7 +225,9 @@ def _gradients(result: Forward, scale: tf.Tensor | None) -> GradientsAndVariable
     found = tf.gradients(loss, [source for source, _ in sources], scale) if sources else []
     if all(gradient is None for gradient in found):
         raise UsageError(
-            "The loss depends on no trainable variable. Check the model, and frozen_variables."
+            "The hparam lora_rank applies only to a model that calls add_lora. Leave it out."
+            if context.hparams.lora_rank
+            else "The loss depends on no trainable variable. Check the model, and frozen_variables."
         )
     return [(gradient, variable) for gradient, (_, variable) in zip(found, sources, strict=True)]
 

@@ -11,6 +11,6 @@ def model_fn_class(model: object) -> type[BaseModelFn]:
     """Returns the class that builds the graphs of a `t2x.Model`, a model_fn or an Estimator."""
     if gives_estimator(model):
         return EstimatorModelFn
-    if own := getattr(model, "model_fn_class", None):  # One of Tensor2Tensor's has its own.
+    if own := getattr(model, "model_fn_class", None):  # A plug-in's may have its own.
         return own
     return ClassModelFn if isinstance(model, type) and issubclass(model, Model) else PlainModelFn

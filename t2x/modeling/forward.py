@@ -7,11 +7,7 @@ from dataclasses import dataclass, replace
 
 import tensorflow as tf
 
-from t2x.config.hparams import precision_of
 from t2x.errors import UsageError
-from t2x.estimator import keras_weights
-from t2x.estimator.initial_values import InitialValues
-from t2x.estimator.keras_layers import KerasLayers
 from t2x.estimator.types import Features, Labels
 from t2x.estimator.variable_ops import (
     Phase,
@@ -24,6 +20,9 @@ from t2x.estimator.variable_ops import (
     variables_used,
     variables_written,
 )
+from t2x.keras_graph import weights as keras_weights
+from t2x.keras_graph.initial_values import InitialValues
+from t2x.keras_graph.layers import KerasLayers
 from t2x.layers.computation import Computation
 from t2x.modeling.loss_assignments import move_initial_assignments
 from t2x.modeling.model import STEP_STATE, Context, Mean, MetricValue, Model, means_of, named_values
@@ -183,7 +182,7 @@ def _computation(context: Context) -> Computation:
     """Returns what the hparams ask of training. Other modes always compute in float32."""
     if context.mode != "train":
         return Computation()
-    computation = Computation(tf.as_dtype(precision_of(context.hparams)))
+    computation = Computation(tf.as_dtype(context.hparams.precision))
     if context.hparams.gradient_checkpointing:
         return replace(computation, call_block=functools.partial(call_checkpointed, context))
     return computation

@@ -6,11 +6,11 @@ import copy
 import dataclasses
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import tensorflow as tf
 
-from t2x.config.hparams import DEFAULTS, HParams, Values, decode_hparams
+from t2x.config.hparams import HParams, Values, decode_hparams
 from t2x.config.overrides import Overrides
 from t2x.data.pipeline.stream import Batch, Stream, one_pass
 from t2x.data.problem import Description, InputContext, Problem
@@ -62,6 +62,8 @@ class BaseModelFn(abc.ABC):
     train_step: TrainStep = field(default_factory=TrainStep)
     checkpoint_notes: dict[str, Any] = field(default_factory=dict)
     train_steps: int = 0
+    # A library's model may be unable to decode, and its users should still be able to train it.
+    is_mendable: ClassVar[bool] = True
 
     def __call__(
         self, features: Features, labels: Labels, mode: str, config: RunConfig
@@ -100,14 +102,8 @@ class BaseModelFn(abc.ABC):
         """The number of raw inputs to decode at a time."""
         return self.decode_hparams.batch_size
 
-    def check_hparams(self) -> None:
-        """Refuses or warns of hparams that t2x itself would use to train this model."""
-        for name in ("precision", "gradient_checkpointing"):
-            if self.hparams[name] != DEFAULTS[name]:
-                log.warning(
-                    f"t2x applies the hparam {name} only to a t2x.Model. It has no effect unless"
-                    " this model reads it."
-                )
+    def resolve_hparams(self, hparams: HParams) -> None:  # noqa: B027
+        """Checks, and may change, the hparams that t2x itself would use to train this model."""
 
     def check_length(self, steps: int) -> None:  # noqa: B027
         """Refuses to train up to `steps` if the last of them could not change the weights."""

@@ -5,7 +5,6 @@ from typing import cast
 
 import tensorflow as tf
 
-from t2x.estimator.keras_weights import is_metric
 from t2x.estimator.variable_ops import (
     is_write,
     run_after,
@@ -13,6 +12,7 @@ from t2x.estimator.variable_ops import (
     variable_behind,
     variables_used,
 )
+from t2x.keras_graph.weights import is_metric
 from t2x.modeling.model import Mean, MetricValue, local_variable
 
 

@@ -7,8 +7,8 @@ import tensorflow as tf
 
 from t2x.errors import UsageError
 from t2x.estimator.batch_spec import placeholder_batch, record_batch_spec
-from t2x.estimator.keras_names import Origin, Origins, match_names, save_as
 from t2x.estimator.types import Features, Labels
+from t2x.keras_graph.names import Origin, Origins, match_names, save_as
 from t2x.modeling.forward import built
 from t2x.modeling.model import Context, Model
 from t2x.system.console import log

@@ -1,11 +1,9 @@
-"""GPT-2 (Radford et al. 2019) and Llama (Touvron et al. 2023), which differ only in their layers."""
-
-from functools import partial
+"""The base of the published language models, which differ only in their layers."""
 
 import tensorflow as tf
 
 import t2x
-from t2x import decoding, layers, registry
+from t2x import decoding, layers
 
 # In decoding: each block's keys and values, and whether each cached position is padding.
 Cache = tuple[list[layers.KeyValues], tf.Tensor]
@@ -15,6 +13,11 @@ class DecoderOnly(t2x.Model):
     """A language model for running text, or for prompts and their completions.
 
     A subclass's `build` calls `build_embeddings`, and creates the stack `decoder`.
+
+    Attributes:
+        decoder: The blocks.
+        embed: The embedding of the ids that the model reads.
+        softmax: The embedding that gives the logits.
     """
 
     decoder: layers.TransformerStack
@@ -118,107 +121,3 @@ class DecoderOnly(t2x.Model):
                 shown = tf.repeat(shown[:, None], tf.shape(result["beams"])[1], 1)
                 result["beams"] = tf.concat([shown, result["beams"]], 2)
         return result
-
-
-@registry.register_model
-class Gpt2(DecoderOnly):
-    """A pre-norm language model with learned positions, for running text or for completions."""
-
-    def build(self) -> None:
-        hp, width = self.hparams, self.hparams.hidden_size
-        self.build_embeddings(layers.LearnedPositions("positions", hp.max_positions, width))
-        self.decoder = layers.TransformerStack(
-            "decoder",
-            width,
-            hp.num_hidden_layers,
-            attention=partial(
-                layers.SelfAttention,
-                num_heads=hp.num_heads,
-                use_bias=True,
-                dropout=partial(self.dropout, rate=hp.attention_dropout),
-                training=self.training,
-            ),
-            feed_forward=partial(
-                layers.FeedForward,
-                filter_size=hp.filter_size,
-                activation=layers.activation(hp.activation, self.training),
-            ),
-            norm=partial(layers.LayerNorm, epsilon=hp.norm_epsilon),
-            dropout=partial(self.dropout, rate=hp.layer_prepostprocess_dropout),
-        )
-        self.decoder.add_lora(hp.lora_rank, hp.lora_alpha)
-
-
-@registry.register_model
-class Llama(DecoderOnly):
-    """A language model with rotary positions and SwiGLU, for running text or for completions."""
-
-    def build(self) -> None:
-        hp = self.hparams
-        self.build_embeddings()
-        self.decoder = layers.TransformerStack(
-            "decoder",
-            hp.hidden_size,
-            hp.num_hidden_layers,
-            attention=partial(
-                layers.SelfAttention,
-                num_heads=hp.num_heads,
-                num_kv_heads=hp.num_kv_heads,
-                head_size=hp.head_size,
-                position_encoding=partial(layers.rotary_positions, base=hp.rotary_base),
-                dropout=partial(self.dropout, rate=hp.attention_dropout),
-                training=self.training,
-            ),
-            feed_forward=partial(
-                layers.FeedForward,
-                filter_size=hp.filter_size,
-                activation=layers.activation(hp.activation, self.training),
-                gated=True,
-                use_bias=False,
-            ),
-            norm=partial(layers.RMSNorm, epsilon=hp.norm_epsilon),
-            dropout=partial(self.dropout, rate=hp.layer_prepostprocess_dropout),
-        )
-        self.decoder.add_lora(hp.lora_rank, hp.lora_alpha)
-
-
-@registry.register_hparams
-def gpt2_small() -> t2x.HParams:
-    """12 layers of width 768, with the settings for fine-tuning. --pretrained replaces the sizes."""
-    return t2x.HParams(
-        **{
-            **registry.hparams("fine_tuning"),
-            "hidden_size": 768,
-            "filter_size": 3072,
-            "num_heads": 12,
-            "num_hidden_layers": 12,
-            "max_positions": 1024,
-            "norm_epsilon": 1e-5,
-            "activation": "gelu_new",
-            "tie_embeddings": True,
-            "sequence_length": 128,
-            "batch_size": 8,
-            "learning_rate": 1e-4,
-        }
-    )
-
-
-@registry.register_hparams
-def llama_small() -> t2x.HParams:
-    """30 layers of width 576, with the settings for fine-tuning. --pretrained replaces the sizes."""
-    return t2x.HParams(
-        **{
-            **gpt2_small(),
-            "hidden_size": 576,
-            "filter_size": 1536,
-            "num_heads": 9,
-            "num_kv_heads": 3,
-            "head_size": 64,
-            "num_hidden_layers": 30,
-            "max_positions": 8192,
-            "rotary_base": 100_000.0,
-            "activation": "silu",
-            "layer_prepostprocess_dropout": 0.0,
-            "attention_dropout": 0.0,
-        }
-    )

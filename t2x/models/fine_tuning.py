@@ -21,8 +21,6 @@ def fine_tuning() -> t2x.HParams:
         clip_grad_norm=1.0,
         layer_prepostprocess_dropout=0.1,
         attention_dropout=0.1,
-        lora_rank=0,
-        lora_alpha=32.0,
     )
 
 

@@ -1,1 +1,15 @@
-"""Reads and writes published models in Hugging Face's format. Each family has one adapter."""
+"""What a family of published models is written with. `registry.register_family` adds one."""
+
+from t2x.pretrained.family import Config, Family, Weight, is_tied, linear, norm, require_settings
+from t2x.pretrained.weight_files import WeightFiles
+
+__all__ = [
+    "Config",
+    "Family",
+    "Weight",
+    "WeightFiles",
+    "is_tied",
+    "linear",
+    "norm",
+    "require_settings",
+]

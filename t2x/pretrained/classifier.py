@@ -6,7 +6,7 @@ import numpy as np
 
 from t2x.data.problem import Problem
 from t2x.data.vocab.classes import Classes
-from t2x.pretrained.adapter import Config
+from t2x.pretrained.family import Config
 from t2x.pretrained.weight_files import WeightFiles
 
 KERNEL, BIAS = "classes/kernel", "classes/bias"

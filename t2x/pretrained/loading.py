@@ -29,22 +29,23 @@ def load_weights(hparams: HParams, problem: Problem) -> None:
     """
     name = hparams.pretrained_from
     folder = hub.model_folder(name, with_weights=True)
-    adapter, files = published.adapter_for(folder), WeightFiles(folder)
-    for key, value in published.architecture(folder, files).items():
-        if hparams.get(key) != value:
+    family = published.family_of(folder)
+    files = WeightFiles(folder, family.prefix)
+    for key, value in published.architecture(family, files).items():
+        if hparams[key] != value:
             raise UsageError(
-                f"The hparam {key} is {hparams.get(key)!r}, but the weights of {name} need"
+                f"The hparam {key} is {hparams[key]!r}, but the weights of {name} need"
                 f" {value!r}. Leave it out of --hparams."
             )
     shapes = {checkpoint_name(v): checkpoint_shape(v) for v in tf.compat.v1.trainable_variables()}
     readers: dict[str, Callable[[], np.ndarray]] = {}
-    for weight in (each for each in adapter.weights(hparams) if each.variable in shapes):
+    for weight in (each for each in family.weights(hparams) if each.variable in shapes):
         if missing := [tensor for tensor in weight.tensors if tensor not in files]:
             if weight.is_optional:
                 continue
             raise UsageError(
                 f"--pretrained: the weights in {folder} lack {missing[0]}. Give a complete"
-                f" {adapter.class_name(classifier.task_of(problem))} or its base model."
+                f" {family.class_name(classifier.task_of(problem))} or its base model."
             )
         if weight.shape(files) != shapes[weight.variable]:
             raise UsageError(
@@ -52,7 +53,7 @@ def load_weights(hparams: HParams, problem: Problem) -> None:
                 f" which does not match {folder / 'config.json'}. Give the files of one model."
             )
         readers[weight.variable] = functools.partial(weight.read, files)
-    source = adapter.classifier(classifier.task_of(problem))
+    source = family.classifier(classifier.task_of(problem))
     if source and classifier.KERNEL in shapes:
         values = classifier.read(source, files, read_config(folder), problem)
         readers.update({key: value.copy for key, value in values.items()})

@@ -15,18 +15,23 @@ _SYNONYMS = {
     r"LayerNorm\.beta$": "LayerNorm.bias",
     r"^(en|de)coder\.embed_tokens\.": "shared.",
 }
-# A model that was saved without a task's head lacks this prefix.
-_BASE_MODEL = re.compile(r"^(bert|distilbert|roberta|transformer|model)\.")
 
 
 class WeightFiles:
     """The tensors in a folder, by the names that transformers gives them.
 
+    `name in files` says whether there is such a tensor, and `files[name]` reads it as float32.
+
+    Args:
+        folder: The folder of a published model.
+        prefix: That of its `Family`.
+
     Raises:
         UsageError: If a file is missing or damaged.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, prefix: str = "") -> None:
+        self._prefix = f"{prefix}."
         self.folder, self._safetensors = folder, require("safetensors", "pretrained")
         names = ["model.safetensors"]
         if not (folder / names[0]).exists():
@@ -43,7 +48,7 @@ class WeightFiles:
             try:
                 with self._safetensors.safe_open(path, "numpy") as file:
                     for key in sorted(file.keys()):
-                        self._places[_plain(key)] = path, key, file.get_slice(key).get_shape()
+                        self._places[self._plain(key)] = path, key, file.get_slice(key).get_shape()
             except self._safetensors.SafetensorError as error:
                 raise UsageError(
                     f"--pretrained: {path} is damaged ({error}). Download it again. If it is only"
@@ -51,19 +56,18 @@ class WeightFiles:
                 ) from error
 
     def __contains__(self, name: str) -> bool:
-        return _plain(name) in self._places
+        return self._plain(name) in self._places
 
     def shape(self, name: str) -> list[int]:
         """Returns a tensor's shape without reading it."""
-        return self._places[_plain(name)][2]
+        return self._places[self._plain(name)][2]
 
     def __getitem__(self, name: str) -> np.ndarray:
-        path, key, _ = self._places[_plain(name)]
+        path, key, _ = self._places[self._plain(name)]
         with self._safetensors.safe_open(path, "numpy") as file:
             return file.get_tensor(key).astype(np.float32, copy=False)
 
-
-def _plain(name: str) -> str:
-    for pattern, replacement in _SYNONYMS.items():
-        name = re.sub(pattern, replacement, name)
-    return _BASE_MODEL.sub("", name)
+    def _plain(self, name: str) -> str:
+        for pattern, replacement in _SYNONYMS.items():
+            name = re.sub(pattern, replacement, name)
+        return name.removeprefix(self._prefix)

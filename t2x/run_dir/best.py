@@ -27,7 +27,7 @@ _REVERSING = (
     r"neg|negated|negative|minus|inv|inverse|non|not|false|drop|gap|diff|delta|change|gain|"
     r"reduction|improvement|decrease|increase|std|variance"
 )
-# Tensor2Tensor and scikit-learn negate these so that higher is better.
+# Libraries such as scikit-learn negate these so that higher is better.
 _NEGATED = r"(^|[/_])neg_(log_perplexity|log_loss|(root_)?(mean|median)_\w+_error)$"
 
 

@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any
 
 import t2x
+from t2x.config import plugins
 from t2x.config.hparams import HParams
 from t2x.config.options import SPLITS, Settings, refuse_url
 from t2x.errors import UsageError
 from t2x.remote.mirror import local_copy, mirror_of, synchronize
-from t2x.run_dir.t2t_directory import is_t2t_directory
 from t2x.system import ownership, storage, url_secrets
 from t2x.system.urls import is_url, with_urls
 
@@ -37,7 +37,8 @@ class RunDir:
         assets: The folder of vocabularies and other files that decoding needs.
         best: The folder of the best checkpoint.
         config: The path of config.gin.
-        hparams_file: The path of hparams.json, or of t2x_hparams.json if that is Tensor2Tensor's.
+        hparams_file: The path of hparams.json, or of t2x_hparams.json in a foreign directory.
+        foreign: What a plug-in knows about the directory, if another program has trained there.
     """
 
     def __init__(self, path: str | Path) -> None:
@@ -50,8 +51,8 @@ class RunDir:
         self.assets = self.path / "assets"
         self.best = self.path / "best"
         self.config = self.path / "config.gin"
-        is_t2ts = is_t2t_directory(self.path)
-        self.hparams_file = self.path / ("t2x_hparams.json" if is_t2ts else "hparams.json")
+        self.foreign = plugins.foreign_run(self.path)
+        self.hparams_file = self.path / ("t2x_hparams.json" if self.foreign else "hparams.json")
 
     def record(self) -> dict[str, Any] | None:
         """Returns the contents of run.json, or None if no run has started here.
@@ -76,11 +77,8 @@ class RunDir:
     def required_record(self) -> dict[str, Any]:
         """Returns the contents of run.json. Raises `UsageError` if there is no run here."""
         record = self.record()
-        if record is None and is_t2t_directory(self.path):
-            raise UsageError(
-                f"{self.path} was written by Tensor2Tensor, and is not a t2x run yet. Continue its"
-                " training with t2x-trainer, or make a new run of it with t2x-convert."
-            )
+        if record is None and self.foreign:
+            raise UsageError(self.foreign.advice)
         if record is None:
             raise UsageError(
                 f"{self.path} holds no t2x run: it has no run.json. Give the folder that"
@@ -93,7 +91,7 @@ class RunDir:
         if self.record():
             return
         names = [self.assets.name, self.hparams_file.name, self.config.name, *_OUTPUTS]
-        if is_t2t_directory(self.path):  # t2t-decoder's own files in decode/ have other names.
+        if self.foreign:  # That program's files in decode/ have other names.
             names.remove("decode")
             names += [f"decode/{name}" for name in (*SPLITS, "file")]
         if not self.task_file("chief", "lock").exists():  # t2x creates the lock before these.

@@ -19,7 +19,6 @@ from t2x.data.sources import TableSource, class_in
 from t2x.data.synthetic.sentences import sentences as synthetic_sentences
 from t2x.data.text_problem import ProblemTextEncoder, TextProblem
 from t2x.data.types import Arrays, Decoded, Record, Sample
-from t2x.data.vocab.label_spellings import check_distinct
 from t2x.errors import UsageError
 from t2x.estimator.internals import without_autograph
 
@@ -63,14 +62,10 @@ class Text2ClassEncoder(ClassEncoder, TextEncoder):
 
     cuts_inputs = True
 
-    def check_assets(self) -> None:
-        if not self.class_labels():  # Stored data may be older than this check.
-            check_distinct(self.classes.names, self.label_spellings)
-
     def encode_samples(self, samples: list[Sample], split: str) -> Iterator[Record]:
         declared = self.class_labels()
         for sample, record in zip(samples, super().encode_samples(samples, split), strict=True):
-            # The label is stored as a list of one id, as Tensor2Tensor stores it.
+            # The label is stored as a list of one id, so that it is read as the texts are.
             yield {**record, "targets": [self.classes.id_of(sample, declared)]}
 
     def transform_batches(self, batches: tf.data.Dataset) -> tf.data.Dataset:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from t2x.config.hparams import HParams
+from t2x.config.hparams import HParams, saved_form
 from t2x.errors import UsageError
 from t2x.estimator.internals import checkpoint_name, checkpoint_shape
 from t2x.run_dir.checkpoints import AVERAGE_SUFFIX, Checkpoint
@@ -23,7 +23,7 @@ def weight_names() -> list[str]:
 
 def changed_hparams(old: Mapping[str, object], new: HParams) -> list[str]:
     """Returns a line `name: old -> new` for each hparam whose value differs."""
-    old, now = hidden_in(old), hidden_in(new.values())  # A URL that is signed again is the same.
+    old, now = hidden_in(old), hidden_in(saved_form(new))  # A URL that is signed again is the same.
     return [f"{n}: {old[n]!r} -> {now[n]!r}" for n in now if n in old and old[n] != now[n]]
 
 

@@ -10,7 +10,6 @@ import tensorflow as tf
 
 from t2x import registry
 from t2x.config.hparams import HParams
-from t2x.errors import UsageError
 
 
 def factors(hparams: HParams) -> list[Callable[[tf.Tensor, HParams], tf.Tensor | float]]:
@@ -27,8 +26,10 @@ def learning_rate(step: tf.Tensor, hparams: HParams) -> tf.Tensor:
 
 def uses_learning_rate(hparams: HParams) -> bool:
     """Returns whether the schedule reads the hparam `learning_rate`. A user's own factor may."""
-    readers = [legacy] if hparams.learning_rate_constant is not None else [legacy, constant]
-    return any(each in readers or each.__module__ != __name__ for each in factors(hparams))
+    reads_it = hparams.learning_rate_constant is None
+    return any(
+        (each is constant and reads_it) or each.__module__ != __name__ for each in factors(hparams)
+    )
 
 
 @registry.register_learning_rate_factor
@@ -91,29 +92,6 @@ def warmup_and_decay(step: tf.Tensor, hparams: HParams) -> tf.Tensor:
 def step_decay(step: tf.Tensor, hparams: HParams) -> tf.Tensor:
     """Multiplies by learning_rate_decay_rate after every learning_rate_decay_steps."""
     return hparams.learning_rate_decay_rate ** tf.floor(_periods(step, hparams))
-
-
-@registry.register_learning_rate_factor
-def legacy(step: tf.Tensor, hparams: HParams) -> tf.Tensor:
-    """Follows Tensor2Tensor's older scheme "noam" or "none", and includes learning_rate."""
-    scheme, warmup = (
-        hparams.get("learning_rate_decay_scheme", "noam"),
-        max(hparams.learning_rate_warmup_steps, 1),
-    )
-    if scheme not in ("noam", "none"):
-        raise UsageError(
-            f"learning_rate_decay_scheme={scheme!r} is not supported. Set learning_rate_schedule to"
-            " a product such as constant*step_decay."
-        )
-    if scheme == "noam":
-        shape = (
-            5000
-            * hparams.hidden_size**-0.5
-            * tf.minimum((step + 1) / warmup**1.5, (step + 1) ** -0.5)
-        )
-    else:
-        shape = 0.01 ** tf.maximum(1 - step / warmup, 0.0)
-    return shape * hparams.learning_rate * (0.002 if "adam" in hparams.optimizer.lower() else 1)
 
 
 def step_of_zero_rate(hparams: HParams) -> float:

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from t2x.errors import UsageError
 from t2x.estimator.internals import fresh_variable_names
-from t2x.estimator.keras_variables import WEIGHT_OWNER
+from t2x.keras_graph.variables import WEIGHT_OWNER
 
 _Keys = tf.compat.v1.GraphKeys
 _PER_BUILD = (_Keys.LOSSES, _Keys.REGULARIZATION_LOSSES, _Keys.UPDATE_OPS, _Keys.SUMMARIES)

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from t2x.errors import UsageError
 from t2x.estimator.internals import checkpoint_name
-from t2x.estimator.keras_freezing import freezing_layers
+from t2x.keras_graph.freezing import freezing_layers
 
 
 def matching(pattern: str, variables: Sequence[tf.Variable], setting: str) -> list[tf.Variable]:

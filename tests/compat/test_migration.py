@@ -1,4 +1,4 @@
-"""Tests against files that Tensor2Tensor wrote. scripts/make_t2t_fixtures.py regenerates them."""
+"""Tests against files that Tensor2Tensor wrote. scripts/fixtures/make_t2t_fixtures.py regenerates them."""
 
 import json
 import shlex
@@ -25,48 +25,19 @@ from support import (
 )
 
 import t2x
-from t2x.cli import convert, exporter, trainer
+from t2x.cli import exporter, trainer
 from t2x.cluster.launcher import free_addresses
-from t2x.data.vocab.vocabulary_files import import_t2t_vocabulary, load_vocabulary
+from t2x.compat import convert
+from t2x.data.vocab.vocabulary_files import import_vocabulary, load_vocabulary
 from t2x.inference.saved import saved_model_fn
 from t2x.run_dir.checkpoints import find_checkpoint
 from t2x.run_dir.derived import add_checkpoint
 from t2x.run_dir.directory import RunDir
-from t2x.t2t import common_hparams
 from t2x.tasks.lookup import make_problem
 from t2x.training.learning_rate import learning_rate
 
 T2T = FIXTURES / "t2t"
 EXPECTED = json.loads((T2T / "expected.json").read_text())
-MOVED = """
-from t2x.t2t import problem, registry, text_problems, transformer
-
-@registry.register_problem
-class Moved(text_problems.Text2TextProblem):
-    @property
-    def vocab_type(self):
-        return text_problems.VocabType.TOKEN
-    @property
-    def oov_token(self):
-        return "UNK"
-    @property
-    def is_generate_per_split(self):
-        return False
-    @property
-    def dataset_splits(self):
-        return [{"split": problem.DatasetSplit.TRAIN, "shards": 3},
-                {"split": problem.DatasetSplit.EVAL, "shards": 1}]
-    def generate_samples(self, data_dir, tmp_dir, dataset_split):
-        return text_problems.text2text_txt_tab_iterator("pairs.txt")
-
-@registry.register_hparams
-def moved_set():
-    hparams = transformer.transformer_tiny()
-    hparams.hidden_size = hparams.filter_size = 8
-    hparams.num_hidden_layers = 1
-    hparams.add_hparam("mine", hparams.layer_preprocess_sequence)
-    return hparams
-"""
 
 
 def converted(status=0, source=T2T / "run", run="run", **values):
@@ -77,7 +48,7 @@ def converted(status=0, source=T2T / "run", run="run", **values):
 @pytest.fixture(scope="module")
 def subwords(tmp_path_factory):
     folder = tmp_path_factory.mktemp("subwords")
-    import_t2t_vocabulary(T2T / "data/vocab.pairs_subwords.64.subwords", None, folder)
+    import_vocabulary(T2T / "data/vocab.pairs_subwords.64.subwords", None, folder)
     return load_vocabulary(folder)
 
 
@@ -184,22 +155,19 @@ def test_an_old_directory_without_its_code_is_refused(said):
     assert "Give the --t2t_usr_dir that defines it. t2x-convert" in said()
 
 
-@pytest.mark.slow
-def test_a_problem_and_an_hparams_set_migrate_by_changing_imports(said):
-    names = {**TEXT, "usr_dir": "moved.py", "problem": "moved", "hparams_set": "moved_set"}
-    Path("moved.py").write_text(MOVED)
-    Path("pairs.txt").write_text("a b\tb c\n" * 20)
+def test_a_vocabulary_in_the_data_directory_and_the_ratio_of_shards_are_used():
+    class Moved(t2x.Text2TextProblem):
+        vocab_type, oov_token, is_generate_per_split = "word", "UNK", False
+        dataset_splits = ({"split": "train", "shards": 3}, {"split": "eval", "shards": 1})
+
+        def generate_samples(self, data_dir, tmp_dir, dataset_split):
+            return ({"inputs": f"a {n}", "targets": "b"} for n in range(20))
+
     Path("vocab.moved.tokens").write_text("<pad>\n<EOS>\nb\na\nUNK\n")
-    train(**names, data_dir=".", schedule="test")
-    assert "15 train, 5 eval" in said()
-    assert load_vocabulary(Path("run/assets")).encode(["a b c"]) == [[3, 2, 4]]
-    train("other", 2, **names, data_dir=".", hparams="norm_type=batch")
-    assert "norm_type='batch'" in said()
-
-
-def test_a_problem_that_packs_is_refused_by_name():
-    with pytest.raises(t2x.UsageError, match="packed_length"):
-        type("Packed", (t2x.Text2TextProblem,), {"packed_length": 256})()
+    problem = Moved(t2x.DataOptions("."))
+    problem.prepare()
+    assert problem.sizes() == {"train": 15, "eval": 5}
+    assert problem.vocabulary.encode(["a b c"]) == [[3, 2, 4]]
 
 
 def test_flags_are_translated_explained_or_refused(said):
@@ -232,14 +200,19 @@ def test_what_t2t_make_tf_configs_prints_runs(printed):
 
 def test_a_closed_vocabulary_names_the_word_that_it_lacks():
     Path("closed").write_text("<pad>\n<EOS>\nyes\nno\n")
-    import_t2t_vocabulary(Path("closed"), None, Path())
+    import_vocabulary(Path("closed"), None, Path())
     assert load_vocabulary(Path()).encode(["no yes"]) == [[3, 2]]
     with pytest.raises(t2x.UsageError, match="no 'maybe'"):
         load_vocabulary(Path()).encode(["no maybe"])
 
 
 def test_the_legacy_schedule_scales_adams_rate():
-    hparams = common_hparams.basic_params1()
+    hparams = t2x.HParams(
+        learning_rate_schedule="legacy",
+        learning_rate=0.1,
+        hidden_size=64,
+        learning_rate_decay_scheme="none",
+    )
     assert [float(learning_rate(n, hparams)) for n in (0, 100)] == pytest.approx([2e-6, 2e-4])
     hparams.learning_rate_decay_scheme = "noam"
     assert float(learning_rate(399, hparams)) == pytest.approx(1 / 8 / 20)

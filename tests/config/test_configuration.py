@@ -10,7 +10,7 @@ from support import TOYS, assert_same, flags, snapshot, steps, train, weights
 import t2x
 from t2x.cli import datagen, trainer
 from t2x.cli.settings import load_settings
-from t2x.config.user_code import import_plugins
+from t2x.config.plugins import import_installed
 
 FIRED = []
 
@@ -164,7 +164,7 @@ def test_installed_plug_ins_register_themselves(tmp_path, monkeypatch):
     Path("plug-1.dist-info/METADATA").write_text("Name: plug\nVersion: 1")
     Path("plug-1.dist-info/entry_points.txt").write_text("[t2x.plugins]\nplug = plug")
     monkeypatch.syspath_prepend(tmp_path)
-    import_plugins.cache_clear()
+    import_installed.cache_clear()
     assert datagen.main(["--problem=plugged"]) == 0
 
 

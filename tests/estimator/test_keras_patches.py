@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from t2x.estimator.initial_values import InitialValues
-from t2x.estimator.keras_layers import KerasLayers
 from t2x.estimator.variable_ops import Phases
+from t2x.keras_graph.initial_values import InitialValues
+from t2x.keras_graph.layers import KerasLayers
 
 pytestmark = pytest.mark.slow
 

@@ -11,7 +11,7 @@ from support import assert_same, records, train, weights
 
 import t2x
 from t2x import registry
-from t2x.estimator.keras_versions import tf_variable
+from t2x.keras_graph.versions import tf_variable
 
 pytestmark = pytest.mark.slow
 v1 = tf.compat.v1

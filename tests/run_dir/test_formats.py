@@ -41,7 +41,7 @@ def test_generated_data_is_found_under_its_hash_and_read_without_being_generated
     problem.prepare()
     pairs = [
         (problem.vocabulary.decode(source), problem.vocabulary.decode(target))
-        for features, labels in problem.batches("train", t2x.HParams(), t2x.Reading())
+        for features, labels in problem.batches("train", t2x.HParams(), t2x.InputContext())
         for source, target in zip(features["inputs"], labels, strict=True)
     ]
     assert snapshot("data") == before

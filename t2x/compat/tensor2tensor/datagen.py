@@ -6,13 +6,13 @@ from pathlib import Path
 import tensorflow as tf
 from tensor2tensor.data_generators.problem import Problem as T2TProblem
 
+from t2x.compat.t2t_files.records import generation_status
 from t2x.compat.tf1 import tf1_behavior
 from t2x.config.options import DataOptions
 from t2x.errors import UsageError
 from t2x.system import storage
 from t2x.system.console import log
 from t2x.system.seeding import seeded
-from t2x.tasks.t2t_records import generation_status
 
 
 def tmp_dir(data: DataOptions) -> str:

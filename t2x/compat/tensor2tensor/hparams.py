@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from tensor2tensor.layers import common_hparams
 from tensor2tensor.utils import decoding, hparam, registry
 
+from t2x.compat.t2t_package import SET_HPARAM
 from t2x.compat.tf1 import tf1_behavior
 from t2x.config.hparams import DECODE_DEFAULTS, DEFAULTS, HParams, Values
 from t2x.config.overrides import Overrides
 from t2x.config.ranges import RangedHParams
-from t2x.config.t2t_names import SET_HPARAM
 from t2x.errors import UsageError
 
 # The hparams that t2x applies to any model_fn. Tensor2Tensor's models would ignore t2x's others.
@@ -68,7 +68,7 @@ def decode_hparams(overrides: Overrides) -> Values:
     Raises:
         UsageError: If one was changed that t2x cannot honour.
     """
-    defaults = dict(_json_values(decoding.decode_hparams()))
+    defaults = dict(_json_values(decoding.decode_hparams()), top_k=0)
     values = Values("decode hparam", defaults).parse(overrides)
     for names, advice in _NOT_DECODED.items():
         for name in names.split():

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from tensorflow.python.autograph.core import config
 
 from t2x.compat import tf1
+from t2x.compat.t2t_package import HOW_TO_INSTALL, VERSION, is_installed
 from t2x.compat.tensor2tensor.deferred_imports import deferring
-from t2x.config.t2t_names import HOW_TO_INSTALL, VERSION, is_installed
 from t2x.errors import UsageError
 from t2x.estimator.wrapping import replaced
 

@@ -10,6 +10,7 @@ import tensorflow as tf
 from tensor2tensor.utils import decoding, expert_utils, hparam, hparams_lib, registry, trainer_lib
 
 from t2x import estimator
+from t2x.compat.t2t_package import SET_HPARAM
 from t2x.compat.tensor2tensor import hparams as t2t_hparams
 from t2x.compat.tensor2tensor.flags import set_flags
 from t2x.compat.tensor2tensor.layout import Layout
@@ -19,7 +20,6 @@ from t2x.compat.tensor2tensor.t2x_problems import described
 from t2x.compat.tf1 import tf1_behavior
 from t2x.config.hparams import Values
 from t2x.config.overrides import Overrides
-from t2x.config.t2t_names import SET_HPARAM
 from t2x.errors import UsageError
 from t2x.estimator.types import EstimatorSpec, Features, Labels, RunConfig
 from t2x.estimator.wrapping import wrapped
@@ -31,6 +31,7 @@ class Tensor2TensorModelFn(PlainModelFn):
     """A plain model_fn that gets Tensor2Tensor's hparams, features and RunConfig attributes."""
 
     model: "RegisteredModel"
+    is_mendable = False
 
     def __post_init__(self) -> None:
         if SET_HPARAM not in self.hparams:
@@ -79,7 +80,9 @@ class Tensor2TensorModelFn(PlainModelFn):
         if mode == "infer" and hparams.prepend_mode != "none" and "partial_targets" not in features:
             features["partial_targets"] = tf.pad(features["inputs"][:, :, 0, 0], [[0, 0], [0, 1]])
         settings = decoding.decode_hparams()
-        settings.override_from_dict(self.decode_hparams.values())
+        settings.override_from_dict(
+            {k: v for k, v in self.decode_hparams.values().items() if k != "top_k"}
+        )
         spec = self.model(hparams, features, mode, self._t2t_config(config, hparams), settings)
         if mode == "infer":
             return self._with_t2x_predictions(spec, layout)

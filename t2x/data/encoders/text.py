@@ -19,8 +19,6 @@ from t2x.errors import UsageError
 from t2x.estimator.internals import without_autograph
 from t2x.system.console import log
 
-_T2T_VOCAB_TYPES = {"subwords": "subword", "tokens": "word"}
-
 
 class TextEncoder(Encoder):
     """Encodes each of a sample's `text_fields` as ids that end with the vocabulary's `eos_id`.
@@ -114,10 +112,10 @@ class TextEncoder(Encoder):
             log.info(f"Using the vocabulary in {warm_start}, which the warm start's weights fit.")
         elif file := self.vocab_file():
             log.info(f"Using the vocabulary {file}.")
-            vocabulary_files.import_t2t_vocabulary(file, self.options.oov_token, folder)
+            vocabulary_files.import_vocabulary(file, self.options.oov_token, folder)
         else:
             texts = (self.field(sample, name) for sample in samples for name in self.text_fields)
-            kind = _T2T_VOCAB_TYPES.get(self.options.vocab_type, self.options.vocab_type)
+            kind = self.options.vocab_type
             size = self.options.vocab_size
             vocabulary_files.build_vocabulary(kind, texts, size, folder, size == self._vocab_size)
 
@@ -157,7 +155,9 @@ class TextEncoder(Encoder):
     def input_limit(self, hparams: HParams) -> int:
         """Returns the lower of the model's own limit and, if the encoder `cuts_inputs`, the hparam's."""
         of_model = 0 if "targets" in self.text_fields else self.vocabulary.max_length
-        return min(filter(None, [of_model, hparams.max_length * self.cuts_inputs]), default=0)
+        return min(
+            filter(None, [of_model, hparams.max_length if self.cuts_inputs else 0]), default=0
+        )
 
     def cut_inputs(self, features: Tensors, hparams: HParams) -> Tensors:
         """Keeps the start of each text, and its end id."""

@@ -27,8 +27,8 @@ def folder_in(assets: Path | None) -> Path | None:
 
 
 def copy_files(source: Path, target: Path) -> None:
-    """Copies a model's `FILES` to a new folder."""
-    target.mkdir()
+    """Copies a model's `FILES` to a folder."""
+    target.mkdir(exist_ok=True)
     for name in FILES:
         if (source / name).is_file():
             shutil.copyfile(source / name, target / name)
@@ -84,7 +84,7 @@ class PretrainedVocabulary(Vocabulary):
         unknown = [self._tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")]
         self.unk_id = next((number for number in unknown if number is not None), None)
         if not config.get("is_encoder_decoder"):
-            self.max_length = config.get("max_position_embeddings") or config["n_positions"]
+            self.max_length = config.get("max_position_embeddings") or config.get("n_positions", 0)
             self.max_length -= (self.pad_id + 1) * config["model_type"].endswith("roberta")
 
     @functools.cached_property

@@ -12,18 +12,19 @@ from pathlib import Path
 
 import sentencepiece
 
+from t2x.config import plugins
 from t2x.data.files import opened_files
 from t2x.data.vocab import pretrained
 from t2x.data.vocab.special_ids import EOS, PAD, UNKNOWN
-from t2x.data.vocab.t2t_vocabularies import Bytes, WordPieces, missing_pieces
 from t2x.data.vocab.vocabulary import Subwords, Tokens, Vocabulary, split
 from t2x.errors import UsageError, unknown
 from t2x.system import storage
 from t2x.system.console import log
 
 KINDS = ("subword", "word", "character")
+TOKEN_FILE = "vocab.json"
 
-_SUBWORD_FILE, _TOKEN_FILE = "vocab.model", "vocab.json"
+_SUBWORD_FILE = "vocab.model"
 _RESERVED = ["<pad>", "<EOS>", "<unk>"]
 _FIXED_SUBWORDS = len(_RESERVED) + 256  # The reserved ids, and one for each byte.
 _SUBWORD_SAMPLE_LINES = 100_000
@@ -61,14 +62,11 @@ def build_vocabulary(
     del counts[_RESERVED[UNKNOWN]]
     ranked = sorted(counts, key=lambda token: (-counts[token], token))
     tokens = [*_RESERVED, *ranked][:size]
-    storage.write_json(folder / _TOKEN_FILE, {"separator": separator, "tokens": tokens})
+    storage.write_json(folder / TOKEN_FILE, {"separator": separator, "tokens": tokens})
 
 
-def import_t2t_vocabulary(file: Path | None, oov_token: str | None, folder: Path) -> None:
-    """Saves a Tensor2Tensor vocabulary file in `folder`, or its byte vocabulary for None."""
-    if file is None:
-        storage.write_json(folder / _TOKEN_FILE, {"kind": "t2t_bytes"})
-        return
+def import_vocabulary(file: Path, oov_token: str | None, folder: Path) -> None:
+    """Saves in `folder` the vocabulary of a file that has one token on each line."""
     opened_files.record(file)
     try:  # `read_lines` would refuse tokens such as NUL.
         lines = [line.strip() for line in file.read_bytes().decode("utf-8-sig").split("\n")]
@@ -85,16 +83,11 @@ def import_t2t_vocabulary(file: Path | None, oov_token: str | None, folder: Path
         )
     if "" in lines:
         log.warning(
-            f"{file}, line {lines.index('') + 1} is blank. Blank lines take an id each, as they do"
-            " in Tensor2Tensor; remove them unless a model was trained with them."
+            f"{file}, line {lines.index('') + 1} is blank. Blank lines take an id each. Remove"
+            " them unless a model was trained with them."
         )
-    if lines[PAD].strip("'\"") == "<pad>_":
-        pieces = [line[1:-1] if line[:1] + line[-1:] in ("''", '""') else line for line in lines]
-        if lacking := missing_pieces(pieces):
-            raise UsageError(
-                f"{file} lacks the pieces {lacking[:5]}: it is cut short. Copy it again."
-            )
-        storage.write_json(folder / _TOKEN_FILE, {"kind": "t2t_subwords", "tokens": pieces})
+    if saved := plugins.first(lambda plugin: plugin.imported_vocabulary(file, lines)):
+        storage.write_json(folder / TOKEN_FILE, saved)
         return
     candidates = [oov_token] if oov_token else ["<unk>", "<UNK>", "UNK"]
     found = [lines.index(token) for token in candidates if token in lines]
@@ -103,7 +96,7 @@ def import_t2t_vocabulary(file: Path | None, oov_token: str | None, folder: Path
             f"{file} has no {oov_token!r}. Give an oov_token that is one of its lines."
         )
     storage.write_json(
-        folder / _TOKEN_FILE, {"separator": None, "unknown": [*found, PAD][0], "tokens": lines}
+        folder / TOKEN_FILE, {"separator": None, "unknown": [*found, PAD][0], "tokens": lines}
     )
 
 
@@ -120,7 +113,7 @@ def summarize(vocabulary: Vocabulary) -> dict[str, object]:
 def save_summary(vocabulary: Vocabulary, folder: Path) -> None:
     """Saves the tokens and ids of a user's vocabulary, so that a change to it is noticed."""
     saved = {**summarize(vocabulary), "tokens": list(vocabulary.tokens)}
-    storage.write_json(folder / _TOKEN_FILE, saved)
+    storage.write_json(folder / TOKEN_FILE, saved)
 
 
 def load_vocabulary(folder: Path, custom: Vocabulary | None = None) -> Vocabulary:
@@ -133,7 +126,7 @@ def load_vocabulary(folder: Path, custom: Vocabulary | None = None) -> Vocabular
     Raises:
         UsageError: If the folder holds no vocabulary, or another one than `custom`.
     """
-    saved = storage.read_json(folder / _TOKEN_FILE) or {}
+    saved = storage.read_json(folder / TOKEN_FILE) or {}
     if custom is not None:
         if {k: v for k, v in saved.items() if k != "tokens"} != summarize(custom):
             raise UsageError(
@@ -152,13 +145,13 @@ def load_vocabulary(folder: Path, custom: Vocabulary | None = None) -> Vocabular
             f"The vocabulary in {folder} is a custom one. Give the problem the same Vocabulary."
         )
     if "kind" in saved:
-        return WordPieces(saved["tokens"]) if saved["kind"] == "t2t_subwords" else Bytes()
+        return plugins.first(lambda plugin: plugin.vocabulary(saved))
     return Tokens(**saved)
 
 
 def token_names(folder: Path) -> list[str]:
     """Returns the token for each id of a folder's vocabulary, or nothing if it has none."""
-    saved = storage.read_json(folder / _TOKEN_FILE) or {}
+    saved = storage.read_json(folder / TOKEN_FILE) or {}
     if "tokens" in saved:
         return saved["tokens"]
     has_one = saved or (folder / _SUBWORD_FILE).exists() or pretrained.folder_in(folder)

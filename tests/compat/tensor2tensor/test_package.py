@@ -18,9 +18,9 @@ from t2x import registry
 from t2x.cli import datagen, decoder, exporter, trainer
 from t2x.config import t2t_names
 from t2x.config.options import DataOptions, RunOptions
+from t2x.config.plugins import qualified
 from t2x.config.user_code import import_usr_dir
 from t2x.errors import UsageError
-from t2x.experiment.names import with_t2t_prefixes
 
 pytestmark = pytest.mark.slow
 
@@ -194,7 +194,7 @@ def test_a_cluster_trains_a_tensor2tensor_model():
 def test_a_shared_name_is_t2xs_unless_the_run_needs_tensor2tensor(given, taken):
     model, hparams_set, problem, *hparams = given.split()
     names = RunOptions(model, hparams_set, "".join(hparams), problem=problem)
-    names = with_t2t_prefixes(names, DataOptions(FIXTURE / "data"), None)
+    names = qualified(names, DataOptions(FIXTURE / "data"), None)
     assert f"{names.model} {names.hparams_set} {names.problem}" == taken
 
 

@@ -1,0 +1,1 @@
+"""Reads the records, vocabularies and models that Tensor2Tensor wrote, without its package."""

@@ -1,0 +1,98 @@
+"""Resolves a run's hparams once, and checks that each of their overrides has an effect."""
+
+import contextlib
+import dataclasses
+
+import tensorflow as tf
+
+from t2x.config.catalog import is_built_in
+from t2x.config.hparams import DEFAULTS, HParams, saved_form, unread_overrides
+from t2x.config.options import TrainOptions
+from t2x.data.problem import Problem
+from t2x.data.record_problem import RecordProblem
+from t2x.errors import UsageError
+from t2x.estimator.types import RunConfig
+from t2x.modeling.model_fn import BaseModelFn
+from t2x.system.console import log
+
+# The update matrices and a classifier's last layers are all that LoRA trains.
+_FROZEN_UNDER_LORA = "^(?!.*/lora_|classes/|pooler/)"
+# A flag of the same name is documented to win over these.
+_DEFAULTS_OF_FLAGS = ("problem", "train_steps")
+
+
+def with_default_length(train: TrainOptions, hparams: HParams) -> TrainOptions:
+    """Returns the options with the hparam `fine_tuning_epochs` as the length, if none is given."""
+    if hparams.train_steps or train.train_epochs or train.train_steps is not None:
+        return train
+    return dataclasses.replace(train, train_epochs=hparams.fine_tuning_epochs or None)
+
+
+def is_fine_tuning(hparams: HParams) -> bool:
+    """Returns whether the run's length and decay follow from the size of its data."""
+    return saved_form(hparams)["fine_tuning_epochs"] > 0
+
+
+def steps_in_an_epoch(problem: Problem, hparams: HParams, micro_batches: int) -> float | None:
+    """Returns about how many steps one pass takes, or None if the batches cannot be counted."""
+    if not isinstance(problem, RecordProblem):
+        return None
+    return problem.count_batches(hparams) / micro_batches
+
+
+def complete_and_freeze(model_fn: BaseModelFn, train: TrainOptions) -> HParams:
+    """Adds what follows from the prepared data and from other hparams, and freezes the result.
+
+    The run saves it, so these values stay the same when the run is resumed or extended.
+
+    Returns:
+        The hparams for the input pipeline, whose one batch holds all of a step's micro-batches.
+    """
+    hparams, problem, parallelism = (
+        model_fn.hparams,
+        model_fn.problem,
+        model_fn.train_step.parallelism,
+    )
+    if saved_form(hparams)["lora_rank"] and not hparams.frozen_variables:
+        hparams.frozen_variables = _FROZEN_UNDER_LORA
+    if is_fine_tuning(hparams) and not hparams.learning_rate_decay_steps:
+        if (epoch := steps_in_an_epoch(problem, hparams, parallelism.batch_multiple)) is None:
+            raise UsageError(
+                f"t2x cannot count the batches of {problem.name}. Give the hparam learning_rate_decay_steps."
+            )
+        epochs = train.train_epochs or hparams.fine_tuning_epochs
+        hparams.learning_rate_decay_steps = steps = max(round(epochs * epoch), 1)
+        log.info(
+            f"The learning rate decays over {epochs:g} epochs, which is about {steps:,} steps."
+        )
+    for_input = hparams.copy()
+    for name in ("batch_size", "max_batch_tokens"):
+        for_input[name] = saved_form(hparams)[name] * parallelism.input_multiple
+    hparams.freeze()
+    return for_input.freeze()
+
+
+def check_overrides_are_read(model_fn: BaseModelFn, config: RunConfig, allowed: str) -> None:
+    """Refuses an override that nothing has read, once the training graph has been built.
+
+    The user's own code may read its own hparams at any later time, so those are left alone.
+    """
+    knows_all = is_built_in(model_fn.model) and is_built_in(type(model_fn.problem))
+    exempt = {*_DEFAULTS_OF_FLAGS, *map(str.strip, allowed.split(","))}
+
+    def unread() -> list[str]:
+        names = unread_overrides(model_fn.hparams)
+        return [name for name in names if name not in exempt and (knows_all or name in DEFAULTS)]
+
+    for mode in ("eval", "infer"):
+        if unread():
+            # A model that was written only to train may fail in any way.
+            with tf.Graph().as_default(), contextlib.suppress(Exception):
+                tf.compat.v1.train.create_global_step()
+                model_fn(*model_fn.sample_batch(), mode, config)
+    if names := unread():
+        raise UsageError(
+            f"The override of {', '.join(names)} would have no effect: with these hparams, neither the"
+            " model, the problem nor t2x's training reads it. Leave it out, or give"
+            f" --unused_hparams={','.join(names)}."
+        )

@@ -1,0 +1,190 @@
+"""`t2x.Exporter`, and the one function through which every format is written."""
+
+import abc
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from t2x import registry
+from t2x.config.hparams import Values
+from t2x.config.options import DeviceOptions, absolute
+from t2x.config.overrides import Overrides
+from t2x.data.types import Options
+from t2x.data.vocab.classes import Classes
+from t2x.errors import UsageError
+from t2x.inference.saved import opened_run
+from t2x.inference.sessions import LocalRunConfig
+from t2x.modeling.model_fn import BaseModelFn
+from t2x.remote.mirror import local_copy, synchronize
+from t2x.run_dir.checkpoints import AVERAGE_SUFFIX, Checkpoint
+from t2x.run_dir.choice import checkpoint_to_predict_with
+from t2x.run_dir.directory import RunDir
+from t2x.system import ownership
+from t2x.system.console import log
+from t2x.system.urls import with_urls
+
+
+class TrainedModel:
+    """One checkpoint of a run, as an exporter gets it.
+
+    Attributes:
+        model: The registered `t2x.Model` subclass or model_fn.
+        hparams: The run's hparams.
+        problem: The run's problem, without its data. Its `assets` are the run's own.
+        step: The checkpoint's global step.
+    """
+
+    def __init__(
+        self, model_fn: BaseModelFn, config: LocalRunConfig, checkpoint: Checkpoint
+    ) -> None:
+        self.model_fn, self.config, self.checkpoint = model_fn, config, checkpoint
+        self.model, self.hparams, self.problem = model_fn.model, model_fn.hparams, model_fn.problem
+        self.step = checkpoint.step
+
+    @property
+    def class_names(self) -> list[str]:
+        """The names of the classes or tags in the order of their ids, if the problem has any."""
+        return Classes(self.problem.assets).names
+
+    def weights(self) -> dict[str, np.ndarray]:
+        """Returns the weights that evaluation uses by name, without the optimizer's state.
+
+        They are the moving averages if the run keeps those. Each LoRA update is added to its kernel.
+        """
+        reader, saved, hparams = self.checkpoint.reader(), self.checkpoint.shapes(), self.hparams
+
+        def read(name: str) -> np.ndarray:
+            is_averaged = hparams.ema_decay and name + AVERAGE_SUFFIX in saved
+            return reader.get_tensor(name + AVERAGE_SUFFIX if is_averaged else name)
+
+        values = {name: read(name) for name in self.checkpoint.notes().get("weights", saved)}
+        for layer in [name.removesuffix("/lora_a") for name in values if name.endswith("/lora_a")]:
+            down, up = values.pop(f"{layer}/lora_a"), values.pop(f"{layer}/lora_b")
+            values[f"{layer}/kernel"] += down @ up * (hparams.lora_alpha / hparams.lora_rank)
+        return values
+
+
+class Exporter(abc.ABC):
+    """The base class of export formats. A subclass defines `write`.
+
+    Args:
+        options: The value of --export_options.
+
+    Attributes:
+        options: `default_options`, with those applied.
+        uses_decode_hparams: Whether the export holds the decode hparams. If not, they are refused.
+    """
+
+    uses_decode_hparams = False
+    # Inside a run directory, these files are t2x's even without a record of ownership.
+    _earlier_files: Sequence[str] = ()
+
+    def __init__(self, options: Overrides = "") -> None:
+        self.options = Values("export option", self.default_options()).parse(options).freeze()
+
+    def default_options(self) -> Options:
+        """Returns the names and defaults of the options that --export_options may set."""
+        return {}
+
+    @abc.abstractmethod
+    def write(self, trained: TrainedModel, folder: Path) -> None:
+        """Writes the files into an empty folder, which t2x moves into place once this has returned.
+
+        Raises:
+            UsageError: If the format does not suit the model.
+        """
+
+    def _target(
+        self, trained: TrainedModel, name: str, export_dir: Path | None, is_chosen: bool
+    ) -> Path:
+        return export_dir or Path(trained.config.model_dir, "export", name)
+
+
+def exporter_for(name: str, options: Overrides = "", decode_hparams: Overrides = "") -> Exporter:
+    """Creates a registered exporter. Raises `UsageError` for a setting that it would ignore."""
+    kind = registry.EXPORTERS[name]
+    if not (isinstance(kind, type) and issubclass(kind, Exporter)) or kind.__abstractmethods__:
+        raise UsageError(
+            f"The export format {name} must derive from t2x.Exporter, and define write."
+        )
+    if decode_hparams and not kind.uses_decode_hparams:
+        raise UsageError(
+            f"--format={name} does not hold decode hparams. Leave out --decode_hparams."
+        )
+    try:
+        return kind(options)
+    except UsageError as error:
+        raise UsageError(f"--format={name}: {error}") from error
+
+
+def write(
+    exporter: Exporter, trained: TrainedModel, target: Path, known: Sequence[str] = ()
+) -> None:
+    """Writes an export. It replaces only what t2x wrote, or files that match the patterns `known`."""
+    with ownership.writing(target, "--export_dir", known) as partial:
+        partial.mkdir()
+        exporter.write(trained, partial)
+
+
+def export(
+    model_fn: BaseModelFn,
+    config: LocalRunConfig,
+    exporter: Exporter,
+    name: str,
+    export_dir: str | Path | None,
+    checkpoint: str | int | None,
+) -> str:
+    """Exports a checkpoint of the run of `config`, and returns the path or URL of the export."""
+    run = RunDir(config.model_dir)
+    with checkpoint_to_predict_with(run, checkpoint) as found:
+        trained, folder = (
+            TrainedModel(model_fn, config, found),
+            local_copy(export_dir) if export_dir else None,
+        )
+        target = exporter._target(trained, name, folder, checkpoint is not None)
+        in_run = target.resolve().is_relative_to(run.path)
+        write(exporter, trained, target, exporter._earlier_files if in_run else ())
+    synchronize(target)
+    log.info(f"Exported step {found.step} to {target}")
+    return with_urls(target)
+
+
+def export_run(
+    run_dir: str | Path,
+    format: str = "saved_model",
+    export_dir: str | Path | None = None,
+    checkpoint: str | int | None = None,
+    options: Overrides = "",
+    decode_hparams: Overrides = "",
+) -> str:
+    """Exports a trained run, as `t2x-exporter` does.
+
+    Args:
+        run_dir: The --output_dir of the run.
+        format: The name of a registered exporter.
+        export_dir: The folder or URL to write to. By default it is under `export/` in the run.
+        checkpoint: As for `Predictor`. The default is the best.
+        options: Overrides of the format's options, such as `"int8=true"`.
+        decode_hparams: Overrides of the decode hparams that a SavedModel holds.
+
+    Returns:
+        The path or URL of the export.
+
+    Raises:
+        UsageError: If the format does not suit the run, or the folder has files of yours.
+    """
+    run = RunDir(run_dir)
+    with opened_run(run, decode_hparams) as (model_fn, _):
+        exporter, config = (
+            exporter_for(format, options, decode_hparams),
+            LocalRunConfig(str(run.path), DeviceOptions()),
+        )
+        return export(
+            model_fn,
+            config,
+            exporter,
+            format,
+            export_dir and absolute(str(export_dir), takes_urls=True),
+            checkpoint,
+        )

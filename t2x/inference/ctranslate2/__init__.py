@@ -1,1 +1,0 @@
-"""Exports the built-in Transformers for CTranslate2, an inference engine for CPUs and GPUs."""

@@ -1,0 +1,120 @@
+"""BERT (Devlin et al. 2019). Its hparams also cover MiniLM, RoBERTa and DistilBERT."""
+
+from functools import partial
+from types import MappingProxyType
+
+import tensorflow as tf
+
+import t2x
+from t2x import layers, registry
+
+
+@registry.register_model
+class Bert(t2x.Model):
+    """A post-norm encoder that classifies or scores a text or a pair, or tags its words.
+
+    A subclass with another head overrides `build_head`, `loss` and `predict`, and calls `encode`.
+
+    Attributes:
+        embed: The embedding of tokens and positions.
+        encoder: The blocks.
+        head: The `TaskHead` that `build_head` creates.
+    """
+
+    input_ranks = MappingProxyType({"inputs": 2})
+
+    def build(self) -> None:
+        self.build_encoder()
+        self.build_head()
+
+    def build_encoder(self) -> None:
+        """Creates the layers that `encode` uses."""
+        hp, width = self.hparams, self.hparams.hidden_size
+        norm = partial(layers.LayerNorm, epsilon=hp.norm_epsilon)
+        self.embed = layers.Embedding(
+            "embedding",
+            hp.vocab_size or self.description.vocab_size,
+            width,
+            position_embedding=layers.LearnedPositions("positions", hp.max_positions, width),
+        )
+        if hp.num_segments:
+            self.embed_segments = layers.Embedding("segments", hp.num_segments, width)
+        self.embedding_norm = norm("embedding_norm", width)
+        self.encoder = layers.TransformerStack(
+            "encoder",
+            width,
+            hp.num_hidden_layers,
+            attention=partial(
+                layers.SelfAttention,
+                num_heads=hp.num_heads,
+                use_bias=True,
+                dropout=partial(self.dropout, rate=hp.attention_dropout),
+                training=self.training,
+            ),
+            feed_forward=partial(
+                layers.FeedForward,
+                filter_size=hp.filter_size,
+                activation=layers.activation(hp.activation, self.training),
+            ),
+            norm=norm,
+            pre_norm=False,
+            dropout=partial(self.dropout, rate=hp.layer_prepostprocess_dropout),
+        )
+        self.encoder.add_lora(hp.lora_rank, hp.lora_alpha)
+
+    def build_head(self) -> None:
+        """Creates `head` for the problem's task, and `pooler` unless that is tagging."""
+        width = self.hparams.hidden_size
+        self.head = layers.TaskHead("classes", width, self.description)
+        if not self.head.is_per_token:
+            self.pooler = layers.Dense("pooler", width, width)
+
+    def encode(self, features: dict[str, tf.Tensor], first_only: bool = False) -> tf.Tensor:
+        """Maps `inputs` and any `segment_ids`, `[batch, length]`, to `[batch, length, width]`.
+
+        With `first_only`, the result has only the first position, and takes less work.
+        """
+        hp, ids = self.hparams, features["inputs"]
+        embedded = self.embed(ids, hp.first_position + tf.range(tf.shape(ids)[1]))
+        if hp.num_segments:
+            is_pair = "segment_ids" in features and hp.num_segments > 1
+            embedded += self.embed_segments(features["segment_ids"] if is_pair else 0)
+        bias = layers.padding_bias(ids, self.description.pad_id)
+        return self.encoder(self.embedding_norm(embedded), bias, first_only=first_only)[0]
+
+    def logits(self, features: dict[str, tf.Tensor]) -> tf.Tensor:
+        """Returns the head's outputs: for each token, or from the first token for the whole text."""
+        hp, hidden = self.hparams, self.encode(features, not self.head.is_per_token)
+        if not self.head.is_per_token:
+            hidden = layers.activation(hp.pooler_activation)(self.pooler(hidden[:, 0]))
+        return self.head(self.dropout(hidden, hp.layer_prepostprocess_dropout))
+
+    def loss(
+        self, features: dict[str, tf.Tensor], labels: tf.Tensor
+    ) -> dict[str, tf.Tensor | t2x.Mean]:
+        return self.head.losses(self.logits(features), labels, self.hparams.label_smoothing)
+
+    def predict(self, features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        return self.head.predictions(self.logits(features))
+
+
+@registry.register_hparams
+def bert_base() -> t2x.HParams:
+    """12 layers of width 768, with the settings for fine-tuning. --pretrained replaces the sizes."""
+    return t2x.HParams(
+        **{
+            **registry.hparams("fine_tuning"),
+            "hidden_size": 768,
+            "filter_size": 3072,
+            "num_heads": 12,
+            "num_hidden_layers": 12,
+            "max_positions": 512,
+            "first_position": 0,
+            "num_segments": 2,
+            "norm_epsilon": 1e-12,
+            "activation": "gelu",
+            "pooler_activation": "tanh",
+            "batch_size": 32,
+            "learning_rate": 5e-5,
+        }
+    )

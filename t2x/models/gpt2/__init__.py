@@ -1,0 +1,1 @@
+"""GPT-2: the model, its hparams set, and its adapters for transformers and CTranslate2."""

@@ -1,0 +1,1 @@
+"""Llama: the model, its hparams set, and its adapters for transformers and CTranslate2."""

@@ -1,0 +1,61 @@
+"""Llama (Touvron et al. 2023). Its hparams also cover SmolLM2."""
+
+from functools import partial
+
+import t2x
+from t2x import layers, registry
+from t2x.models import DecoderOnly
+
+
+@registry.register_model
+class Llama(DecoderOnly):
+    """A language model with rotary positions and SwiGLU, for running text or for completions."""
+
+    def build(self) -> None:
+        hp = self.hparams
+        self.build_embeddings()
+        self.decoder = layers.TransformerStack(
+            "decoder",
+            hp.hidden_size,
+            hp.num_hidden_layers,
+            attention=partial(
+                layers.SelfAttention,
+                num_heads=hp.num_heads,
+                num_kv_heads=hp.num_kv_heads,
+                head_size=hp.head_size,
+                position_encoding=partial(layers.rotary_positions, base=hp.rotary_base),
+                dropout=partial(self.dropout, rate=hp.attention_dropout),
+                training=self.training,
+            ),
+            feed_forward=partial(
+                layers.FeedForward,
+                filter_size=hp.filter_size,
+                activation=layers.activation(hp.activation, self.training),
+                gated=True,
+                use_bias=False,
+            ),
+            norm=partial(layers.RMSNorm, epsilon=hp.norm_epsilon),
+            dropout=partial(self.dropout, rate=hp.layer_prepostprocess_dropout),
+        )
+        self.decoder.add_lora(hp.lora_rank, hp.lora_alpha)
+
+
+@registry.register_hparams
+def llama_small() -> t2x.HParams:
+    """30 layers of width 576, with the settings for fine-tuning. --pretrained replaces the sizes."""
+    return t2x.HParams(
+        **{
+            **registry.hparams("gpt2_small"),
+            "hidden_size": 576,
+            "filter_size": 1536,
+            "num_heads": 9,
+            "num_kv_heads": 3,
+            "head_size": 64,
+            "num_hidden_layers": 30,
+            "max_positions": 8192,
+            "rotary_base": 100_000.0,
+            "activation": "silu",
+            "layer_prepostprocess_dropout": 0.0,
+            "attention_dropout": 0.0,
+        }
+    )

@@ -1,0 +1,1 @@
+"""T5: the model, its hparams set, and its adapters for transformers and CTranslate2."""

@@ -1,0 +1,87 @@
+"""A head, a family and an exporter, each added with the code of docs/extending.md."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import ROOT, fine_tune, snapshot, weights
+
+import t2x
+from t2x import registry
+from t2x.cli import exporter
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("extending")
+    page = (ROOT / "docs/extending.md").read_text()
+    for name, code in re.findall(r"```python\n# project/(\S+)\n(.*?)```", page, re.S):
+        (folder / name).write_text(code)
+    return folder
+
+
+@pytest.fixture
+def _tickets():
+    rows = (f"the {['cat', 'dog'][n % 2]} {n},{['a', 'b'][n % 2]}\n" for n in range(12))
+    Path("tickets.csv").write_text("text,label\n" + "".join(rows))
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("_tickets")
+def test_a_head_on_a_published_encoder_and_an_export_format(project, published, said):
+    fine_tune(
+        published("bert"), usr_dir=project, model="mean_pooled", train_steps=1, schedule="train"
+    )
+    assert "New: mean_head/kernel, mean_head/bias." in said()
+    assert (
+        exporter.main(["--output_dir=run", "--format=npz", "--export_options=dtype=float16"]) == 0
+    )
+    written, trained = np.load("run/export/npz/weights.npz"), weights("run")
+    assert set(written) == {name for name in trained if not re.search("Adam|power|step", name)}
+    assert (written["embedding"] == trained["embedding"].astype("float16")).all()
+    assert t2x.export_run("run", "npz", "mine") == str(Path("mine").absolute())
+    assert json.loads(Path("mine/classes.json").read_text()) == ["a", "b"]
+
+    Path("mine/notes.txt").write_text("precious")
+    before = snapshot("mine")
+    for flag, words in [
+        ("--export_dir=mine", "notes.txt"),
+        ("--int8", "Unknown export option 'int8'"),
+        ("--decode_hparams=beam_size=2", "does not hold decode hparams"),
+        ("--format=npy", "Did you mean 'npz'"),
+    ]:
+        assert exporter.main(["--output_dir=run", "--format=npz", flag]) == 2 and words in said()
+    assert snapshot("mine") == before
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("_tickets")
+def test_a_family_goes_the_whole_way_round(project, published, said):
+    import transformers as hf
+
+    hf.AutoTokenizer.from_pretrained(published("bert")).save_pretrained("electra")
+    sizes = {"hidden_size": 16, "embedding_size": 16, "intermediate_size": 8, "vocab_size": 304}
+    config = hf.ElectraConfig(
+        **sizes, num_attention_heads=2, num_hidden_layers=1, initializer_range=0.5
+    )
+    hf.ElectraModel(config).save_pretrained("electra")
+    fine_tune("electra", usr_dir=project, train_steps=1, schedule="train")
+    assert "New: classes/kernel, classes/bias, pooler/kernel, pooler/bias." in said()
+    folder = t2x.export_run("run", "huggingface")
+    model = hf.AutoModelForSequenceClassification.from_pretrained(folder)
+    logits = model(
+        **hf.AutoTokenizer.from_pretrained(folder)("the cat", return_tensors="pt")
+    ).logits
+    (record,) = t2x.Predictor("run").predict_records(["the cat"])
+    assert list(record["probabilities"].values()) == pytest.approx(
+        logits.softmax(1)[0].tolist(), 1e-4
+    )
+
+
+def test_a_family_that_lacks_a_member_is_told_so():
+    registry.register_family("halfway")(type("Halfway", (t2x.pretrained.Family,), {}))
+    Path("config.json").write_text('{"model_type": "halfway"}')
+    with pytest.raises(t2x.UsageError, match="define model, hparams_set, architecture"):
+        t2x.pretrained_hparams(".")
