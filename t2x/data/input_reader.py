@@ -1,12 +1,11 @@
 """Turns a file, a DataFrame or a list into a problem's raw inputs, with the columns of training."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from t2x.data.files import columns, delimited, headers, paths, read_lines
-from t2x.data.files.cells import Row, shown
+from t2x.data.files.cells import Row, plain, shown
 from t2x.data.files.columns import Chosen, Columns, Role
 from t2x.data.files.grid import ExpectedNames
 from t2x.data.files.table import (
@@ -14,15 +13,16 @@ from t2x.data.files.table import (
     Table,
     is_frame,
     open_table,
-    positional_names,
     table_format,
     table_in_memory,
+    table_of,
 )
 from t2x.data.types import RawInput
 from t2x.errors import UsageError
 
 if TYPE_CHECKING:
     from t2x.data.problem import Problem
+    from t2x.data.sources import TableSource
 
 
 class Input(NamedTuple):
@@ -40,7 +40,12 @@ class InputReader:
         roles: What a raw input is made of. Without any, a row as a whole is the raw input.
         label: The role of the right answer, if a table can hold it.
         keeps_lines: Whether every text file is read line by line, whatever it looks like.
+
+    Attributes:
+        source: What read the labels in training, if that was from tables.
     """
+
+    source: "TableSource | None" = None
 
     def __init__(
         self,
@@ -68,11 +73,8 @@ class InputReader:
         items = items if is_frame(items) else list(items)
         if is_frame(items) or (self.roles and all(isinstance(each, Mapping) for each in items)):
             return self.from_table(table_in_memory(items, self.expected()))
-        # A column of pandas has NaN where a text is missing.
-        return (
-            as_input(None if self.roles and isinstance(each, float) and math.isnan(each) else each)
-            for each in items
-        )
+        # A column of pandas has NaN or NA where a text is missing.
+        return (as_input(None if self.roles and plain(each) is None else each) for each in items)
 
     def from_lines(self, path: Path, encoding: str | None) -> Iterator[Input]:
         """Yields an input for each line."""
@@ -104,20 +106,28 @@ class InputReader:
         """Returns the right answers in a file: the label's column of a table, or else its lines."""
         with paths.rereadable(path) as file:
             table = self.open(file, encoding) if self.label else None
-            if not (
-                self.label and table and table.sample and (table.has_header or table.names[1:])
-            ):
-                return self.reference_lines(file, encoding)
-            (names,) = self._choose(table, [self.label]).values()
-            return ["" if row.is_blank else self.reference(row, names) for row in table.all_rows()]
+            if table and table.sample and (table.has_header or table.names[1:]):
+                return self.references_in(table)
+            return self.reference_lines(file, encoding)
 
     def reference_lines(self, path: Path, encoding: str | None) -> list[Any]:
         """Returns the right answers in a file that is no table."""
-        return list(read_lines(path, encoding))
+        lines = list(read_lines(path, encoding))
+        if not (self.label and self.label.kind in ("number", "any") and lines and all(lines)):
+            return lines
+        (name, *_) = self.training.chosen[self.label.key] if self.training else self.label.names
+        return self.references_in(
+            table_of(lambda: enumerate(({name: line} for line in lines), 1), str(path), "line")
+        )
 
-    def reference(self, row: Row, names: Sequence[str]) -> Any:
-        """Returns the right answer in one row."""
-        return columns.text_in(row, names)
+    def references_in(self, table: Table) -> list[Any]:
+        """Returns the labels of a table, read as training read them."""
+        assert self.source and self.label
+        (names,) = self._choose(table, [self.label]).values()
+        self.source.examine_labels(table, names)
+        return [
+            "" if row.is_blank else self.source.label_in(row, names) for row in table.all_rows()
+        ]
 
     def expected(self) -> ExpectedNames:
         """Returns the names that a table's header may have."""
@@ -129,8 +139,6 @@ class InputReader:
         options = {
             name: self.problem.options.get(name, value) for name, value in TABLE_OPTIONS.items()
         }
-        if self.training and self.training.names == positional_names(len(self.training.names)):
-            options["header"] = False
         if self.is_table(path, encoding):
             return open_table(
                 path, {**options, "encoding": encoding}, self.expected(), is_training=False

@@ -122,7 +122,6 @@ class Source(Part, abc.ABC):
     """
 
     takes_files = False
-    roles: Sequence[Role] = ()
 
     @abc.abstractmethod
     def samples(self, split: str) -> Iterable[Sample]:

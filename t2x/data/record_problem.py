@@ -20,7 +20,7 @@ from t2x.data.pipeline import generation, hold_out, records, store, user_code
 from t2x.data.pipeline.stored_data import StoredData
 from t2x.data.pipeline.token_batches import INDEX
 from t2x.data.problem import Coverage, Problem, feature_spec, overrides
-from t2x.data.sources import MissingSource
+from t2x.data.sources import MissingSource, TableSource
 from t2x.data.types import (
     Arrays,
     Decoded,
@@ -354,8 +354,9 @@ class RecordProblem(Problem):
         return self.composition.encoder.decode_defaults()
 
     def input_reader(self) -> InputReader:
-        reader, roles = self.composition.encoder.input_reader(), self.composition.source.roles
-        reader.label = reader.label or (roles[-1] if roles else None)
+        reader, source = self.composition.encoder.input_reader(), self.composition.source
+        if isinstance(source, TableSource):
+            reader.source, reader.label = source, source.roles[-1]
         reader.keeps_lines = any(
             user_code.defines(each, "parse_input") for each in (self, self.composition.encoder)
         )

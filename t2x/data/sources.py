@@ -6,7 +6,7 @@ from pathlib import Path
 
 from t2x.data.files import columns
 from t2x.data.files.cells import Row
-from t2x.data.files.columns import Chosen, Columns
+from t2x.data.files.columns import Chosen, Columns, Role
 from t2x.data.files.paths import expand_folders
 from t2x.data.files.table import TABLE_OPTIONS, Table, open_table
 from t2x.data.parts import Source
@@ -55,6 +55,7 @@ class TableSource(FileSource):
     adds the options `columns`, `header`, `delimiter`, `quoted`, `sheet` and `encoding`.
     """
 
+    roles: Sequence[Role]
     _columns: Columns | None = None
 
     def default_options(self) -> Options:
@@ -63,6 +64,9 @@ class TableSource(FileSource):
     @abc.abstractmethod
     def label_in(self, row: Row, names: Sequence[str]) -> object:
         """Returns the label of a row, whose columns are `names`."""
+
+    def examine_labels(self, table: Table, names: Sequence[str]) -> None:
+        """Notes how a table writes its labels, before `label_in` gets its rows."""
 
     def samples(self, split: str) -> Iterator[Sample]:
         """Yields a dict for each row, with a value under each role's key and the row's `where`."""
@@ -112,6 +116,7 @@ class TableSource(FileSource):
             chosen = columns.choose(table, self.roles, given, self._columns)
             if is_first:
                 self._columns = Columns(table.names, chosen, given)
+            self.examine_labels(table, chosen[self.roles[-1].key])
             yield table, chosen
 
     def _holds_tables(self, split: str) -> bool:

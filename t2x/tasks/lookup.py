@@ -57,6 +57,6 @@ def make_problem(name: str, data: DataOptions, assets: Path | None = None) -> Pr
         and (is_unregistered or t2t_records.shards(data.data_dir, name, "train"))
     ):
         problem.open_data = t2t_records.open_in_place  # type: ignore[assignment]
-    if any(getattr(data, f"{split}_data") for split in SPLITS):
+    if any(getattr(problem.data, f"{split}_data") for split in SPLITS):
         check_takes_files(problem)
     return problem

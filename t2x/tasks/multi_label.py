@@ -15,7 +15,7 @@ from t2x.data.encoders.classes import ClassEncoder
 from t2x.data.encoders.text import TextEncoder
 from t2x.data.files import columns
 from t2x.data.files.cells import Row, shown
-from t2x.data.files.columns import CLASS, TEXT, Chosen, Role
+from t2x.data.files.columns import CLASS, TEXT, Role
 from t2x.data.files.table import Table
 from t2x.data.parts import Metric
 from t2x.data.record_problem import ComposedProblem
@@ -77,12 +77,11 @@ class MultiLabelTextSource(TableSource):
             raise row.error(f"the class {wrong[0]!r} has {cells[wrong[0]]!r}. Give 0 or 1.")
         return [name for name, cell in cells.items() if columns.indicator(cell)]
 
-    def _tables(self, split: str, paths: Sequence[Path] = ()) -> Iterator[tuple[Table, Chosen]]:
-        for table, chosen in super()._tables(split, paths):
-            name, separator = chosen["label"][0], self.options.label_separator
-            lists = [split_labels(row.get(name), separator, row.where) for row in table.sample]
-            self._is_multi_hot = _are_multi_hot(lists)
-            yield table, chosen
+    def examine_labels(self, table: Table, names: Sequence[str]) -> None:
+        separator = self.options.label_separator
+        self._is_multi_hot = _are_multi_hot(
+            [split_labels(row.get(names[0]), separator, row.where) for row in table.sample]
+        )
 
 
 def split_labels(cell: object, separator: str, where: str) -> list[str]:

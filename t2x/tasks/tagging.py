@@ -18,7 +18,7 @@ from t2x.data.files import columns, conll, delimited, paths, read_lines
 from t2x.data.files.cells import Row
 from t2x.data.files.columns import Chosen
 from t2x.data.files.headers import normalize
-from t2x.data.files.table import table_format
+from t2x.data.files.table import Table, table_format
 from t2x.data.input_reader import Input, InputReader
 from t2x.data.parts import Encoder, Metric
 from t2x.data.record_problem import ComposedProblem
@@ -96,10 +96,12 @@ class _SentenceReader(InputReader):
     """Reads CoNLL files too."""
 
     def raw_input(self, row: Row, chosen: Chosen) -> RawInput:
-        return _items(row, chosen["words"]) or None
+        return (
+            None if row.cell(chosen["words"][0]) is None else _items(row, chosen["words"]) or None
+        )
 
-    def reference(self, row: Row, names: Sequence[str]) -> str:
-        return " ".join(_named_tags(row, names, self.problem.options.get("tag_names") or ""))
+    def references_in(self, table: Table) -> list[Any]:
+        return [" ".join(tags) for tags in super().references_in(table)]
 
     def from_lines(self, path: Path, encoding: str | None) -> Iterator[Input]:
         if not self._is_conll(path, encoding):
@@ -113,7 +115,7 @@ class _SentenceReader(InputReader):
         ):
             return super().reference_lines(path, encoding)
         return [
-            self.reference(row, ["tags"])
+            " ".join(_named_tags(row, ["tags"], self.problem.options.get("tag_names") or ""))
             for row in conll.read_conll(path, self._conll_columns, encoding)
         ]
 
@@ -128,14 +130,24 @@ class _SentenceReader(InputReader):
 
     def _is_conll(self, path: Path, encoding: str | None) -> bool:
         is_named = paths.format_suffix(path) in (".conll", ".conllu", ".iob", ".iob2", ".bio")
-        return not self.keeps_lines and (is_named or conll.has_word_lines(path, encoding))
+        return not self.keeps_lines and (
+            is_named or conll.has_word_lines(path, encoding, Classes(self.problem.assets).names)
+        )
 
 
 def _is_table(path: Path, encoding: str | None) -> bool:
     if table_format(path, encoding) != "delimited":
         return True
-    rows = (row for each in ",;" for row in delimited.first_rows(path, encoding, each)[:1])
-    return any(row[1:] and {*map(normalize, row)} & {*conll.WORDS.names} for row in rows)
+    for delimiter in ",;\t":
+        header, *rows = delimited.first_rows(path, encoding, delimiter) or [[]]
+        # CoNLL may have tabs and a header too, but it has one word on each line.
+        has_sentences = (
+            delimiter != "\t"
+            or sum(any(" " in cell.strip() for cell in row) for row in rows) > len(rows) / 2
+        )
+        if header[1:] and {*map(normalize, header)} & {*conll.WORDS.names} and has_sentences:
+            return True
+    return False
 
 
 def _items(row: Row, names: Sequence[str]) -> list[str]:

@@ -16,7 +16,7 @@ from t2x.data.encoders.text import TextEncoder
 from t2x.data.encoders.text_pairs import TextPairEncoder
 from t2x.data.files import numbers
 from t2x.data.files.cells import Percent, Row, shown
-from t2x.data.files.columns import FIRST_TEXT, SECOND_TEXT, TEXT, Chosen, Role
+from t2x.data.files.columns import FIRST_TEXT, SECOND_TEXT, TEXT, Role
 from t2x.data.files.table import Table
 from t2x.data.parts import Metric
 from t2x.data.record_problem import ComposedProblem
@@ -68,14 +68,13 @@ class ScoredTextSource(TableSource):
             raise row.error(f"{shown(cell)[:60]!r} is not a number. Correct or remove it.")
         return number
 
-    def _tables(self, split: str, paths: Sequence[Path] = ()) -> Iterator[tuple[Table, Chosen]]:
-        for table, chosen in super()._tables(split, paths):
-            (name,) = chosen["label"]
-            column = {name: numbers.Notation((row.get(name), row.where) for row in table.quietly())}
-            # A later file that does not show its separator has that of the one before.
-            given = self.options.decimal or ("" if column[name].shown else self._decimal)
-            self._decimal = numbers.choose_decimals(column, given, table.delimiter)[name]
-            yield table, chosen
+    def examine_labels(self, table: Table, names: Sequence[str]) -> None:
+        column = numbers.Notation((row.get(names[0]), row.where) for row in table.quietly())
+        # A later file that does not show its separator has that of the one before.
+        given = self.options.decimal or ("" if column.shown else self._decimal)
+        self._decimal = numbers.choose_decimals({names[0]: column}, given, table.delimiter)[
+            names[0]
+        ]
 
 
 class Text2NumberEncoder(TextEncoder):

@@ -63,6 +63,7 @@ def test_lines_that_look_like_a_table_stay_lines(problem, lines):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
+        ("a.csv", "id,author\n1,bob\n2,alice\n", "lacks the columns text"),
         ("a.csv", "id,label\n1,0\n2,1\n", "lacks the columns text"),
         ("a.csv", "id,text\n1,\n2,\n3,\n", "'text' is empty in every row"),
         ("a.json", '{{"text": {{"0": "{}", "1": "{}"}}}}', 'orient="records"'),
@@ -71,3 +72,13 @@ def test_lines_that_look_like_a_table_stay_lines(problem, lines):
 def test_a_table_without_texts_is_refused(problem, name, content, message):
     with pytest.raises(t2x.UsageError, match=message):
         texts(problem, name, content)
+
+
+def test_a_text_like_a_total_and_a_missing_last_text_keep_their_places(problem):
+    assert texts(problem, "a.csv", "text,id\na,1\nb,1\nc,1\nTotal waste,9\n")[-1] == "Total waste"
+    assert texts(problem, "a.csv", 'text\ngreat\n""\nawful\n""\n\n') == [
+        "great",
+        None,
+        "awful",
+        None,
+    ]

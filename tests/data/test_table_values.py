@@ -147,10 +147,7 @@ def test_large_numbers_and_long_ids_keep_their_differences():
         ("area;target\n" + "64;1.080\n60;992\n" * 9, "the point in '1.080' of the column 'target'"),
         (HOUSES + "Yhteensä,4170,1770000\n", "line 62: .* the sum of all rows above it"),
         ("v,label\n" + "$5,a\n€7,b\n" * 9, "different units"),
-        (
-            "v,label\n" + "".join(f"{n} {'kg' if n % 2 else 'g'},{n % 2}\n" for n in range(40)),
-            "different units",
-        ),
+        ("v,label\n" + "50%,a\n0.5,b\n" * 9, "different units"),
     ],
     ids=range(4),
 )
@@ -168,3 +165,55 @@ def test_the_limit_on_a_cell_holds_for_a_table_in_parquet():
     pq.write_table(pa.table({"v": ["x" * 3_000_000, "y"], "target": [1, 2]}), "a.parquet")
     with pytest.raises(t2x.UsageError, match="row 1: it is over 2,000,000"):
         prepared(Path("a.parquet"))
+
+
+@pytest.mark.parametrize(
+    ("values", "is_numeric"),
+    [
+        ("379K 876", False),
+        ("4a 4", False),
+        ("14A 20C", False),
+        ("3G 4G WiFi", False),
+        ("1_year 3_years", True),
+        ("0 1.125 2.375", True),
+        ("-1 1 1", True),
+    ],
+)
+def test_the_kind_of_a_column_loses_no_difference(values, is_numeric):
+    rows = [f"{value.replace('_', ' ')},{n % 2}\n" for n, value in enumerate(values.split() * 9)]
+    assert prepared("v,label\n" + "".join(rows)).describe().columns[0].is_numeric == is_numeric
+
+
+def test_a_category_named_like_a_total_is_kept_and_subtotals_are_not():
+    rows = "Good,50,1\nPoor,70,2\nAverage,160,3\nPoor,70,4\nAverage,87.5,2.5\n"
+    problem = prepared("quality,area,target\n" + rows * 4)
+    assert sum(problem.sizes().values()) == 20
+    assert decoded(problem, "quality,area\nGood,50\nPoor,70\nAverage,61\n")["area"] == [50, 70, 61]
+    Path("new.csv").write_text("quality,area\nGood,50\nPoor,70\nSubtotal,120\nGood,60\nTotal,180\n")
+    inputs = list(problem.input_reader().from_file(Path("new.csv")))
+    assert [each.columns["area"] for each in inputs if each.raw is None] == ["120", "180"]
+
+
+def test_a_later_table_has_no_header_if_training_had_none():
+    problem = prepared("north,red,a\nsouth,blue,b\nwest,green,a\n" * 6)
+    assert len(decoded(problem, "west,green\n" + "north,red\nsouth,blue\n" * 2)["column_1"]) == 5
+
+
+def test_dates_may_be_new_and_may_be_written_with_their_midnight():
+    problem = prepared("day,label\n" + "2024-01-01,a\n2024-01-02,b\n" * 9)
+    assert decoded(problem, "day\n2024-01-02T00:00:00.000\n")["day"] == ["2024-01-02"]
+    assert len(decoded(problem, "day\n" + "2025-01-01\n" * 5)["day"]) == 5
+
+
+def test_one_row_is_enough_to_refuse_a_fraction_a_huge_number_or_a_misspelt_key():
+    with pytest.raises(t2x.UsageError, match="'rate'"):
+        decoded(prepared(RATES), [{"rate": 0.9}])
+    problem, usual = prepared(HOUSES), {"city": "north", "area": 50}
+    for rows in ([{**usual, "area": 640_000}], [usual, {"city": "north", "aera": 50}]):
+        with pytest.raises(t2x.UsageError, match="'area'"):
+            decoded(problem, rows)
+
+
+def test_a_reference_is_read_as_the_labels_of_training_are():
+    Path("reference.csv").write_text("city;area;target\nnorth;64,5;108.089\n")
+    assert prepared(HOUSES).input_reader().references(Path("reference.csv")) == [108_089]

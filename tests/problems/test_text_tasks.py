@@ -281,10 +281,11 @@ def test_conll_u_needs_no_option_and_is_decoded_by_the_sentence():
     )
     assert made.describe().num_classes == 2
     Path("words.txt").write_text("Ada\nran0\n\nAda\nran1\n")
-    Path("lines.txt").write_text("Ada ran0\nAda ran1\n")
-    for name in ("a.conllu", "words.txt", "lines.txt"):
+    Path("lines.txt").write_text("Ada ran0\nAda ran1\n\nAda ran1\nAda ran1\n")
+    Path("a.tsv").write_text("id\ttext\n1\tAda ran0\n2\tAda ran1\n")
+    for name in ("a.conllu", "words.txt", "lines.txt", "a.tsv"):
         found = [
-            each if isinstance(each, list) else each.split()
+            each if isinstance(each, list) else (each or "").split()
             for each in made.read_inputs(Path(name))
         ]
         assert found[:2] == [["Ada", "ran0"], ["Ada", "ran1"]]
@@ -330,3 +331,17 @@ def test_all_problems_choose_columns_alike(problem, text):
     rows = [row.format(n, f"it was day {n}", ["neg", "pos"][n % 2]) for n in range(12)]
     first = samples(problem, "\n".join(header + rows))[0]
     assert first in [("it was day 0", "neg"), ("it was day 0", ["neg"])]
+
+
+@pytest.mark.parametrize(
+    ("problem", "text", "first"),
+    [
+        ("multilabel_text", 'text,labels\na,"[1, 0, 1]"\nb,"[0, 1, 0]"\n', ["0", "2"]),
+        ("multilabel_text", "text,p,q\na,1,1\nb,0,1\n", ["p", "q"]),
+        ("regress_text", "text;score\na;1,148\nb;2,5\n", 1.148),
+    ],
+)
+def test_a_reference_is_read_as_the_labels_of_training_are(problem, text, first):
+    more = "".join(f"{word}{row}\n" for word in "cdefgh" for row in text.split("\n")[1:3])
+    made = prepared(problem, text + more)
+    assert made.input_reader().references(Path("data.csv"))[0] == first

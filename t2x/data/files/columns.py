@@ -14,6 +14,7 @@ from t2x.data.files.numbers import holds_number
 from t2x.data.files.table import Table, positional_names
 from t2x.errors import UsageError
 from t2x.system import storage
+from t2x.system.console import log
 
 # The names of each role's columns, by the role's key.
 Chosen = dict[str, list[str]]
@@ -158,8 +159,20 @@ def choose(
         others = {*map(normalize, training.names)} - {
             normalize(n) for c in wanted.values() for n in c
         }
-        if any(normalize(name) in others for names in chosen.values() for name in names):
-            raise lacks(table, absent)
+        for role in roles:
+            (name, *_) = chosen[role.key]
+            is_likely = (
+                normalize(name) in role.names
+                or role.kind != "text"
+                or not table.names[1:]
+                or _has_phrases(table.texts(name))
+            )
+            if normalize(name) in others or (
+                had_header and not is_likely and not table.find(wanted[role.key][0])
+            ):
+                raise lacks(table, absent)
+        used = Columns(table.names, chosen).overview(roles)["Columns"]
+        log.info(f"{table.name} has other columns than the training data: {used}.")
         return chosen
     labels = [n for key, names in training.chosen.items() if key not in wanted for n in names]
     inputs = [name for names in wanted.values() for name in names]
@@ -380,6 +393,13 @@ def _repeats(cells: Sequence[str]) -> bool:
 
 def _has_words(cells: Sequence[str]) -> bool:
     return not all(map(holds_number, filter(None, cells)))
+
+
+def _has_phrases(cells: Sequence[str]) -> bool:
+    return (
+        sum(map(len, cells)) >= 20 * len(cells)
+        or sum(" " in cell for cell in cells) > len(cells) / 2
+    )
 
 
 def _has_sentences(cells: Sequence[str]) -> bool:

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from t2x.data.files.cells import Row
@@ -84,8 +84,8 @@ def read_conll(
         )
 
 
-def has_word_lines(path: Path, encoding: str | None) -> bool:
-    """Returns whether a file starts as CoNLL does, and not with a sentence on each line."""
+def has_word_lines(path: Path, encoding: str | None, tags: Collection[str]) -> bool:
+    """Returns whether a file starts as CoNLL does, with some `tags` or none, and not with whole sentences."""
     lines = [
         line
         for line in itertools.islice(read_lines(path, encoding), 500)
@@ -94,12 +94,12 @@ def has_word_lines(path: Path, encoding: str | None) -> bool:
     rows = [_cells(line) for line in lines if line.strip()]
     if len(rows) < 2 or len({len(cells) for cells in rows}) > 1:
         return False
-    has_breaks = "" in lines and "" not in lines[1:2]
     if len(rows[0]) == 1:
-        return has_breaks and lines.count("") < len(rows) / 2
-    return all("\t" in line for line in lines if line.strip()) or (
-        has_breaks and 2 * len({cells[-1] for cells in rows}) <= len(rows)
+        return "" in lines and "" not in lines[1:2] and lines.count("") < len(rows) / 2
+    has_tags = any(
+        sum(cell in tags for cell in column) > 0.8 * len(rows) for column in zip(*rows, strict=True)
     )
+    return has_tags or all(line.count("\t") > 1 for line in lines if line.strip())
 
 
 def _sentences(path: Path, encoding: str | None) -> Iterator[list[tuple[int, list[str]]]]:

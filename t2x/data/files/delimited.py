@@ -27,7 +27,7 @@ def read_rows(path: Path, encoding: str | None, delimiter: str, quoted: bool) ->
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     if not quoted:  # The csv module would refuse a carriage return inside a line.
         for line, text in enumerate(read_lines(path, encoding), 1):
-            yield line, text.split(delimiter)
+            yield line, text.split(delimiter) if text else []
         return
     lines = (text + "\n" for text in read_lines(path, encoding))
     reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=delimiter != "\t")

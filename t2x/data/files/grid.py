@@ -1,28 +1,24 @@
 """Finds the table in a grid of cells: a CSV file, or a sheet of a workbook."""
 
 import collections
+import functools
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from t2x.data.files import headers
+from t2x.data.files import headers, totals
 from t2x.data.files.cells import Row, shown
 from t2x.data.files.headers import normalize
 from t2x.data.files.lines import MAX_LINE_CHARACTERS, line_error
-from t2x.data.files.numbers import DECIMALS, holds_number, parse_number
+from t2x.data.files.numbers import holds_number
 from t2x.errors import UsageError
 from t2x.system.console import log
 
 SAMPLE_ROWS = 1000
 
 _MAX_TITLE_ROWS = 10
-_TOTAL = re.compile(
-    r"((grand|sub)[ -]?)?totals?|sum|summe|gesamt(summe|ergebnis)?|insgesamt|total général|totale"
-    r"|totaal|suma|average|mean|mittelwert|moyenne|合计|总计|合計|итого|всего",
-    re.I,
-)
 _SAY_WHICH = "Say which with --problem_options=header=true, or header=false."
 
 
@@ -36,6 +32,9 @@ class ExpectedNames:
 
     def __init__(self, known: Sequence[str] = (), usual: Sequence[str] = ()) -> None:
         self.known = {normalize(name) for name in known if not name.isdecimal()}
+        self.are_positions = "column_1" in known and all(
+            re.fullmatch(r"column_\d+|\d+", name) for name in known
+        )
         self.usual, self.paths = set(usual), [name for name in known if "." in name]
 
     def count(self, cells: Sequence[str]) -> int:
@@ -58,6 +57,8 @@ class Grid:
         delimiter: What splits the lines, or "" for a sheet.
         expected: The names that the header may have.
         has_header: The problem option `header`.
+        is_training: If false, `has_header` describes the training data, and this table may show
+            that it differs.
 
     Attributes:
         header: The names of the columns, or None if the table has none.
@@ -71,9 +72,10 @@ class Grid:
         delimiter: str,
         expected: ExpectedNames,
         has_header: bool | None,
+        is_training: bool,
     ) -> None:
         self._path, self._read, self._delimiter = path, read, delimiter
-        self._unit = "line" if delimiter else "row"
+        self._unit, self._is_training = "line" if delimiter else "row", is_training
         self.header: list[str] | None = None
         self.width, self._start, self._has_title = 0, 0, False
         self._numbers, self._sample, size = list[int](), list[list[str]](), 0
@@ -84,30 +86,30 @@ class Grid:
             if size > MAX_LINE_CHARACTERS and self._sample[_MAX_TITLE_ROWS:]:
                 break
         if self._sample:
-            self._find_layout(expected, has_header)
+            self._find_layout(
+                expected, *((has_header, None) if is_training else (None, has_header))
+            )
 
     def rows(self, names: Sequence[str], reports: bool) -> Iterator[Row]:
         """Yields the rows below the header, and if it `reports`, logs what it leaves out.
 
-        A row that is empty, repeats the header or holds totals is blank, or left out at the end.
+        A row that is empty, repeats the header or holds totals is blank. Empty lines at the end are no rows.
         """
         say = log.info if reports else log.debug
         if self._has_title:
             say(f"{self._path}: skipped the title above the header on {self._unit} {self._start}.")
         header = self.header and [*map(normalize, self.header)]
-        blanks, doubtful = 0, None
+        blanks = 0
         for number, cells in self._read():
             if number < self._start + bool(header):
                 continue
             texts = [shown(cell).strip() for cell in cells]
-            if not any(texts):
+            # In a file of one column, a pair of quotes is a row whose value is missing.
+            if not (any(texts) or (cells == [""] and self._delimiter and self.width == 1)):
                 blanks += 1
                 continue
             if any(texts[self.width :]):
                 raise line_error(self._path, number, self._wrong_width(cells), self._unit)
-            if doubtful:  # More rows follow, so it is an example after all.
-                yield doubtful
-                doubtful = None
             row = Row(f"{self._path}, {self._unit} {number}", zip(names, cells, strict=False))
             if (
                 header
@@ -117,10 +119,10 @@ class Grid:
                 say(f"{self._path}: skipped the header, repeated on {self._unit} {number}.")
                 blanks += 1
                 continue
-            if (is_total := self._is_total(texts)) is True:
+            row.is_blank = not any(texts)
+            if not row.is_blank and totals.may_be_total(texts) and number in self._totals:
                 say(f"{row.where}: left out, because it holds totals.")
-                blanks += 1
-                continue
+                row.is_blank = True
             for _ in range(blanks):
                 blank = Row(row.where)
                 blank.is_blank = True
@@ -130,18 +132,19 @@ class Grid:
                 row.flaw = self._wrong_width(cells)
             elif len(cells) < self.width:  # A sheet does not store the empty cells at a row's end.
                 row.update(dict.fromkeys(names[len(cells) :]))
-            if is_total is None:
-                doubtful = row
-            else:
-                yield row
-        if doubtful:
-            say(f"{doubtful.where}: left out, because it holds totals.")
+            yield row
+
+    @functools.cached_property
+    def _totals(self) -> set[int]:
+        return totals.total_rows(self._filled_rows())
 
     def _filled_rows(self) -> Iterator[tuple[int, list[str]]]:
         rows = ((number, [shown(cell).strip() for cell in cells]) for number, cells in self._read())
         return (row for row in rows if any(row[1]))
 
-    def _find_layout(self, expected: ExpectedNames, has_header: bool | None) -> None:
+    def _find_layout(
+        self, expected: ExpectedNames, has_header: bool | None, likely: bool | None
+    ) -> None:
         rows = self._sample
         named = [n for n, row in enumerate(rows[:_MAX_TITLE_ROWS]) if expected.are_in(row)]
         # One name is a header only in a table of one column, and below a title only if it is known.
@@ -154,7 +157,13 @@ class Grid:
                 and (not n or normalize(rows[n][0]) in expected.known)
             )
         ]
-        titles = 0 if has_header is False else named[0] if named else self._count_titles()
+        titles = (
+            named[0]
+            if named and has_header is not False
+            else 0
+            if False in (has_header, likely)
+            else self._count_titles()
+        )
         self._start, first = self._numbers[titles], rows[titles]
         self.width = max(_used_width(row) for row in rows[titles:])
         if self._delimiter:
@@ -173,6 +182,12 @@ class Grid:
                 return (self._fit(texts) for _, texts in self._filled_rows())
 
             has_header = headers.is_header(first, body, all_rows, expected.usual)
+            if likely is False:  # A value that occurs only in the first row does not outweigh that.
+                has_header = bool(has_header) and (
+                    expected.count(first) > 0 or headers.has_column_names(first)
+                )
+            elif has_header is None:
+                has_header = likely or (expected.count(first) > 0 and not self._is_training) or None
             if not has_header and (index := headers.header_below_titles([first, *body])):
                 raise self._error(
                     titles + index,
@@ -191,7 +206,6 @@ class Grid:
                 " Remove it, or say that it is an example with --problem_options=header=false.",
             )
         self.header, self._has_title = first if has_header else None, titles > 0
-        self._sample = body if has_header else [first, *body]
 
     def _count_titles(self) -> int:
         rows = self._sample
@@ -209,32 +223,6 @@ class Grid:
         )
         # A row of full width with few values is data, unless a header follows it.
         return 0 if len(rows[0]) == width > 2 and any(map(holds_number, rows[count])) else count
-
-    def _is_total(self, texts: list[str]) -> bool | None:
-        """Returns whether a row sums up others, or None if that is so provided that it is the last."""
-        title = next(filter(None, texts)).rstrip(": ")
-        words = title.split() if len(title) < 40 else []
-        if not (words and (_TOTAL.fullmatch(words[0]) or _TOTAL.fullmatch(words[-1]))):
-            return False
-        place, *others = (n for n, text in enumerate(texts) if text)
-        if not (others and all(holds_number(texts[n]) for n in others)):
-            return False
-        data = [
-            row
-            for row in self._sample
-            if not any(map(_TOTAL.fullmatch, row[place].rstrip(": ").split()))
-        ]
-        if not data or len(self._sample) - len(data) > max(len(data) // 4, 1):
-            return False
-        if len(data) > 2 and all(
-            _size(texts[n]) > max(_size(row[n]) for row in data) for n in others
-        ):
-            return True
-        is_new = len(others) + 1 < self.width or any(
-            all(row[n] != texts[n] for row in data) for n in others
-        )
-        is_alone = len(self._sample) - len(data) <= 1
-        return None if is_new and is_alone and _TOTAL.fullmatch(title) else False
 
     def _fit(self, texts: list[str]) -> list[str]:
         return [*texts[: self.width], *[""] * (self.width - len(texts))]
@@ -257,10 +245,6 @@ def _filled(texts: Sequence[str]) -> int:
 
 def _used_width(texts: Sequence[str]) -> int:
     return max((n for n, text in enumerate(texts, 1) if text), default=0)
-
-
-def _size(text: str) -> float:
-    return max(abs(parse_number(text, decimal) or 0) for decimal in DECIMALS)
 
 
 def _start_of(texts: Sequence[str]) -> list[str]:

@@ -97,7 +97,7 @@ class Notation:
             return
         point, comma, _ = readings(cell)
         if point == comma:
-            self._has_whole |= point is not None
+            self._has_whole |= point is not None and abs(point) >= 10
         elif point is None or comma is None:
             self.shown["," if point is None else "."] += 1
         elif not self.ambiguous:
@@ -106,7 +106,7 @@ class Notation:
     def is_doubtful(self, delimiter: str) -> bool:
         """Returns whether anything speaks against reading `ambiguous` with a decimal point.
 
-        Measurements with three decimals are common, but then no value is written without them.
+        Measurements with three decimals are common, but then no large value is written without them.
         """
         text = self.ambiguous[0] if self.ambiguous else ""
         return bool(text) and ("," in text or self._has_whole or delimiter == ";")

@@ -124,12 +124,13 @@ def open_table(
     else:
         delimiter, quoted = _dialect(path, options, expected, is_training)
         read = functools.partial(delimited.read_rows, path, encoding, delimiter, quoted)
-    try:
-        grid = Grid(path, read, delimiter, expected, options["header"] if is_training else None)
-    except UsageError:
-        if is_training or options["header"] is None:
-            raise
-        grid = Grid(path, read, delimiter, expected, options["header"])
+    # A table that follows one without a header is unlikely to have one.
+    has_header = (
+        False
+        if options["header"] is None and expected.are_positions and not is_training
+        else options["header"]
+    )
+    grid = Grid(path, read, delimiter, expected, has_header, is_training)
     positions = positional_names(grid.width)
     names, repeated = dict[str, str](), list[str]()
     for name, position in zip(grid.header or positions, positions, strict=True):

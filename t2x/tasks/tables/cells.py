@@ -1,11 +1,13 @@
 """Converts the cells of any file format, or of a caller's dict, to numbers and categories."""
 
+import functools
 import re
 from collections.abc import Collection
 from typing import TypeAlias
 
 from t2x.data.files.cells import Percent, shown
 from t2x.data.files.numbers import checked, readings
+from t2x.data.vocab.label_spellings import loose_form
 
 # A missing value is None. A list is kept, so that it can be refused if its column is used. A
 # spreadsheet's percentage is `{"%": points}`.
@@ -13,6 +15,8 @@ Cell: TypeAlias = str | int | float | list[str] | dict[str, float] | None
 
 # pandas writes the code 7 as 7.0 in a column that has missing values.
 WHOLE_NUMBER = r"^(-?\d+)\.0+$"
+
+DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d|\d\d?[-/.]\d\d?[-/.]\d{2,4}\b")
 
 _SIGNS = {"US$": "$", "USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
 
@@ -37,7 +41,8 @@ def as_numbers(cell: Cell) -> tuple[float | None, float | None, str]:
     """Returns a cell's number with a decimal point and with a decimal comma, and its unit."""
     if isinstance(cell, str):
         point, comma, unit = readings(cell)
-        return point, comma, _SIGNS.get(unit, unit)
+        singular = unit.removesuffix("s") if len(unit) > 2 else unit
+        return point, comma, _SIGNS.get(unit) or singular
     if isinstance(cell, dict):
         return cell["%"], cell["%"], "%"
     number = checked(cell) if isinstance(cell, int | float) else None
@@ -54,3 +59,9 @@ def as_category(cell: Cell) -> str:
     """Returns a cell as text, which is empty if the value is missing."""
     text = f"{shown(cell['%'])}%" if isinstance(cell, dict) else shown(cell)
     return re.sub(WHOLE_NUMBER, r"\1", text) if text.endswith("0") else text
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def loose_category(text: str) -> str:
+    """Returns a category without differences of spelling, and a date without its midnight."""
+    return loose_form(re.sub(r"^(\d{4}-\d\d-\d\d)[T ]00:00(:00(\.0+)?)?Z?$", r"\1", text))

@@ -21,18 +21,17 @@ from t2x.data.input_reader import InputReader
 from t2x.data.parts import Encoder
 from t2x.data.types import Arrays, Decoded, Options, RawInput, Record, Sample, Specs, Tensors
 from t2x.data.vocab.classes import Classes
-from t2x.data.vocab.label_spellings import loose_form
 from t2x.errors import UsageError
 from t2x.estimator.internals import without_autograph
 from t2x.system.console import log
 from t2x.tasks.tables import learning
-from t2x.tasks.tables.cells import WHOLE_NUMBER, as_category, as_numbers
+from t2x.tasks.tables.cells import WHOLE_NUMBER, as_category, as_numbers, loose_category
 from t2x.tasks.tables.column import Column
 from t2x.tasks.tables.kinds import KINDS, find_column
 from t2x.tasks.tables.schema import TableSchema
 from t2x.tasks.tables.source import Cells, RowReader, missing_texts
 
-_SPACE = r"[\s\pZ]+"
+_SPACE, _ZEROS = r"[\s\pZ]+", r"^0+(\d+)$"
 
 
 class TableEncoder(Encoder):
@@ -73,7 +72,7 @@ class TableEncoder(Encoder):
                 [
                     schema.number(c, sample)
                     if c.is_numeric
-                    else loose_form(as_category(sample["cells"].get(c.name)))
+                    else loose_category(as_category(sample["cells"].get(c.name)))
                     for c in columns
                 ]
             )
@@ -195,7 +194,7 @@ class TableEncoder(Encoder):
                     (f"^{tf.int64.min}$", ""),  # This is the default in `example_features`.
                 ]:
                     values = tf.strings.regex_replace(values, pattern, replacement)
-                values = _in_known_case(values, column)
+                values = _as_known(values, column)
             else:
                 for marker in [float(tf.int64.min), *(n for n in numbers if n is not None)]:
                     values = tf.where(
@@ -227,13 +226,16 @@ class TableEncoder(Encoder):
         return {column.name: values(column) for column in schema.columns}
 
 
-def _in_known_case(values: tf.Tensor, column: Column) -> tf.Tensor:
-    """Replaces each unknown category with the one known category that differs only in letter case."""
-    counts = collections.Counter(value.lower() for value in column.vocabulary)
-    if not (known := [value for value in column.vocabulary if counts[value.lower()] == 1]):
+def _as_known(values: tf.Tensor, column: Column) -> tf.Tensor:
+    """Replaces a category with the one known category that differs only in case or in leading zeros."""
+    forms = {value: re.sub(_ZEROS, r"\1", value.lower()) for value in column.vocabulary}
+    counts = collections.Counter(forms.values())
+    if not (known := [value for value in column.vocabulary if counts[forms[value]] == 1]):
         return values
-    lower = Column(column.name, False, vocabulary=[value.lower() for value in known])
-    places = lower.ids(tf.strings.lower(values, "utf-8")) - (lower.num_ids - len(known))
+    lower = Column(column.name, False, vocabulary=[forms[value] for value in known])
+    places = lower.ids(
+        tf.strings.regex_replace(tf.strings.lower(values, "utf-8"), _ZEROS, r"\1")
+    ) - (lower.num_ids - len(known))
     return tf.where(places < 0, values, tf.gather(known, tf.maximum(places, 0)))
 
 

@@ -8,13 +8,13 @@ from t2x.config.hparams import Values
 from t2x.data.files.columns import listed
 from t2x.data.files.headers import normalize
 from t2x.errors import UsageError, unknown
+from t2x.tasks.tables.cells import DATE
 from t2x.tasks.tables.profile import Profile
 
 KINDS = ("numeric", "categorical", "ignore")
 _CODE_NAME = re.compile(
     r"(.*_)?(id|idx|uid|uuid|guid|code|zip|zipcode|postcode)|index|unnamed:_\d+|__.*__"
 )
-_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d|\d\d?[-/.]\d\d?[-/.]\d{2,4}\b")
 
 
 class Choice(NamedTuple):
@@ -67,18 +67,14 @@ def choose_kind(name: str, profile: Profile, given: str | None) -> Choice:
     words = normalize(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))
     is_code = bool(_CODE_NAME.fullmatch(words) or "long" in examples) and "fraction" not in examples
     is_text = 2 * profile.num_texts > profile.present
-    if (
-        "text" not in examples
-        and not is_code
-        and profile.distinct > 10 * len(profile.units) < 40
-        and len(profile.units) > 1
-    ):
-        unit_of(name, profile)  # They are measurements, which no kind would read rightly.
+    if profile.has_suffixes and "text" not in examples:
+        reason = f"its numbers have different units, such as {next(iter(profile.units))}"
+        return Choice("ignore" if profile.is_unique else "categorical", reason)
     if profile.is_unique and (is_code or is_text):
         return Choice("ignore", "nearly every row has a different value, as ids do")
     if profile.is_unique and profile.counts_rows:
         return Choice("ignore", "it counts the rows, as an id does")
-    if is_text and _DATE.match(str(examples.get("text", [""])[0])):
+    if is_text and DATE.match(str(examples.get("text", [""])[0])):
         return Choice("categorical", "t2x reads dates as text. Their order is not used")
     if is_text:
         share = 1 - profile.num_texts / profile.present
@@ -99,11 +95,14 @@ def choose_kind(name: str, profile: Profile, given: str | None) -> Choice:
 
 def unit_of(name: str, profile: Profile) -> str:
     """Returns the unit of a numeric column, if it has one. Raises `UsageError` if it has several."""
-    if len(profile.units) > 1:
-        (first, _), (second, where) = list(profile.units.values())[:2]
+    kinds = list(profile.units.values())
+    if "%" in profile.units and "bare fraction" in profile.examples:
+        kinds.append(profile.examples["bare fraction"])
+    if kinds[1:]:
+        (first, _), (second, where) = kinds[:2]
         raise UsageError(
             f"{where}: the column {name!r} has numbers in different units, as in {first!r} and"
-            f" {second!r}. Convert them to one, or give --problem_options=\"ignore='{name}'\"."
+            f" {second!r}. Convert them to one, or list it in the problem option categorical or ignore."
         )
     return next(iter(profile.units), "")
 

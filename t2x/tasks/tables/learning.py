@@ -102,6 +102,15 @@ def measure(samples: Iterable[Sample], schema: TableSchema, options: Values) -> 
         ranges={
             name: [s.least, s.greatest] for name, s in statistics.items() if profiles[name].present
         },
+        # A float_list has only float32.
+        integers=[
+            *schema.integers,
+            *(
+                n
+                for n, each in statistics.items()
+                if each.offset and "fraction" not in profiles[n].examples
+            ),
+        ],
         rates={column.name: rates(profiles[column.name]) for column in columns},
     )
 
@@ -128,16 +137,16 @@ def _integers(samples: Iterable[Sample]) -> list[str]:
 def _check_last_row(samples: Iterable[Sample], schema: TableSchema) -> None:
     """Refuses a row of sums that has no title by which the reader could have known it."""
     numeric = [column for column in [*schema.columns, schema.label] if column.is_numeric]
-    sums, counts, last, where = [0.0] * len(numeric), [0] * len(numeric), list[float](), ""
+    sums, largest, last, where = [0.0] * len(numeric), [0.0] * len(numeric), list[float](), ""
     for sample in samples:
         for n, value in enumerate(last):
             if value and not math.isnan(value):
-                sums[n], counts[n] = sums[n] + value, counts[n] + 1
+                sums[n], largest[n] = sums[n] + value, max(largest[n], abs(value))
         last, where = [schema.number(column, sample) for column in numeric], sample["where"]
     totals = [
         c.name
-        for c, value, total, n in zip(numeric, last, sums, counts, strict=False)
-        if n > 10 and total and math.isclose(value, total, rel_tol=1e-4)
+        for c, value, total, most in zip(numeric, last, sums, largest, strict=False)
+        if abs(total) > 3 * most and math.isclose(value, total, rel_tol=1e-4)
     ]
     if totals:
         raise UsageError(

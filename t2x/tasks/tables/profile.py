@@ -28,6 +28,7 @@ class Profile:
         notation: What the values show about their decimal separator.
         units: The first value with each of the first few units, such as `kg`, and its place.
         examples: The first value of some kinds with its place: "text" for one that is no number,
+            "bare" and "bare fraction" for one without a unit,
             "fraction", "leading zero", "long" for a whole number that float64 may round, and "list".
         counts_rows: Whether the values are whole numbers that mostly rise by 1 from row to row.
     """
@@ -45,9 +46,17 @@ class Profile:
         return self.present > 10 and not self.units and self._rises >= 0.75 * self.present
 
     @property
+    def has_suffixes(self) -> bool:
+        """Whether letters follow some numbers without being the unit of all, as in 4, 4a or 379K."""
+        is_one_of_few = "text" in self.examples and self.distinct <= 20
+        return self._with_unit > 0 and (
+            len(self.units) > 1 or "bare" in self.examples or is_one_of_few
+        )
+
+    @property
     def num_texts(self) -> int:
-        """The number of values that are not numbers. Those with different units, as 3a and 4b, count."""
-        return self._without_number + self._with_unit * (len(self.units) > 1)
+        """The number of values that are not numbers."""
+        return self._without_number + self._with_unit * self.has_suffixes
 
     @property
     def distinct(self) -> int:
@@ -77,6 +86,8 @@ class Profile:
         self._with_unit += not is_plain_unit(unit)
         if unit and len(self.units) < _COUNTED_UNITS:
             self.units.setdefault(unit, (cell, where))
+        if not unit and (size := point or comma):
+            self.examples.setdefault("bare fraction" if abs(size) < 1 else "bare", (cell, where))
         if point is None and comma is None:
             self._without_number += 1
             self.examples.setdefault("list" if isinstance(cell, list) else "text", (cell, where))

@@ -9,14 +9,15 @@ from pathlib import Path
 
 from t2x.data.files.numbers import DECIMALS, is_plain_unit
 from t2x.data.types import Sample
-from t2x.data.vocab.label_spellings import loose_form
 from t2x.errors import UsageError
 from t2x.system import storage
-from t2x.tasks.tables.cells import Cell, as_category, as_numbers
+from t2x.tasks.tables.cells import DATE, Cell, as_category, as_numbers, loose_category
 from t2x.tasks.tables.column import Column
 from t2x.tasks.tables.kinds import stray_text
 
 _FILE = "columns.json"
+# It takes three values of the first chance to refuse a column, and one of the second.
+_UNUSUAL, _UNHEARD_OF = 0.05, 1e-4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,7 +105,7 @@ class TableSchema:
         text, spellings = as_category(cell), self._spellings[column.name]
         if not (text and spellings):
             return text
-        return spellings.get(text) or spellings.get(loose_form(text), text)
+        return spellings.get(text) or spellings.get(loose_category(text), text)
 
     def check_fit(
         self, samples: Iterable[Sample], columns: Iterable[Column], source: str, given_decimal: str
@@ -121,28 +122,30 @@ class TableSchema:
             if not suspects:
                 return
         # A few rows may be unusual by chance, and so may a column that was often so in training.
-        for name in (name for name in suspects if count > 2 and surprise[name] > 3):
+        for name in (name for name in suspects if surprise[name] > 3):
             column, value = suspects[name], as_category(first.get(name))
             usual = ", ".join(map(repr, column.vocabulary[:5]))
             if column.is_numeric:
                 usual = "{:g} to {:g}".format(*self._range(column))
             raise UsageError(
-                f"{source}: in all {count:,} rows, the column {name!r} is missing or unlike the training"
-                f" data's. It starts with {value[:60]!r}, and training had {usual or 'values'}. Check its"
-                f" name, spelling and unit. If it is right, give --problem_options=\"unchecked='{name}'\"."
+                f"{source}: in {'its one row' if count == 1 else f'all {count:,} rows'}, the column"
+                f" {name!r} is missing or unlike the training data's. It starts with {value[:60]!r}, and"
+                f" training had {usual or 'values'}. Check its name, spelling and unit. If it is right,"
+                f" give --problem_options=\"unchecked='{name}'\"."
             )
 
     def _chance(self, column: Column, sample: Sample, given_decimal: str) -> float:
         """Returns 1 for a usual value, and otherwise about how often training had such a one."""
         missing, rare = self.rates.get(column.name, (0.05, 0.05))
         if (cell := sample["cells"].get(column.name)) is None:
-            return max(missing, 0.01)
+            return max(missing, _UNUSUAL)
         if not column.is_numeric:
             is_known = (
                 not column.vocabulary
+                or DATE.match(as_category(cell))  # Later dates are always new.
                 or self.category(column, sample) in self._spellings[column.name]
             )
-            return 1 if is_known else max(rare, 0.01)
+            return 1 if is_known else max(rare, _UNUSUAL)
         number = self.number(column, sample, given_decimal)
         # pandas reads a spreadsheet's 90% as 0.9.
         is_fraction = (
@@ -150,7 +153,9 @@ class TableSchema:
             and not as_numbers(cell)[2]
             and 0 < abs(number) <= 1 < column.mean / 5
         )
-        return 1 if self._fits(column, number) and not is_fraction else 0.01
+        if is_fraction or abs(number) > 300 * max(map(abs, self._range(column))) > 0:
+            return _UNHEARD_OF
+        return 1 if self._fits(column, number) else _UNUSUAL
 
     def _fits(self, column: Column, number: float) -> bool:
         """A trend may leave the range of training, but another unit changes the order of size."""
@@ -194,7 +199,7 @@ class TableSchema:
         """For each column, its categories under their own text and under any loose form that is unique."""
 
         def of(vocabulary: Iterable[str]) -> dict[str, str]:
-            forms = {value: loose_form(value) for value in vocabulary}
+            forms = {value: loose_category(value) for value in vocabulary}
             counts = collections.Counter(forms.values())
             return {form: value for value, form in forms.items() if counts[form] == 1} | {
                 v: v for v in forms

@@ -1,5 +1,6 @@
 """Reads the rows of the user's tables by the columns of the training data, to train and to decode."""
 
+import difflib
 import functools
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -182,11 +183,8 @@ class RowReader(InputReader):
     def table_of(self, items: Iterable[RawInput]) -> Table:
         """Returns a DataFrame or some dicts as a table."""
         items = items if is_frame(items) else list(items)
-        if (
-            wrong := []
-            if is_frame(items)
-            else [each for each in items if not isinstance(each, Mapping)]
-        ):
+        wrong = [] if is_frame(items) else [each for each in items if not isinstance(each, Mapping)]
+        if wrong:
             raise UsageError(
                 f"The input {str(wrong[0])[:200]} lacks the columns {', '.join(self._layout.used[:20])}."
                 " Give a DataFrame, or dicts with a value for each column and None for a missing one."
@@ -207,11 +205,9 @@ class RowReader(InputReader):
             table, self._layout, self._layout.used, self.problem.options, True, quietly
         )
 
-    def reference(self, row: Row, names: Sequence[str]) -> Any:
-        cell = as_cell(row.cell(names[0]), ())
-        return self._encoder.label_of(
-            {"cells": {self._layout.label: cell}, "where": row.where, "decimals": {}}
-        )
+    def references_in(self, table: Table) -> list[Any]:
+        samples = _samples_of(table, self._layout, [self._layout.label], self.problem.options, True)
+        return [self._encoder.label_of(sample) if sample else "" for _, sample in samples]
 
 
 def missing_texts(options: Values, has_codes: bool = False) -> set[str]:
@@ -220,9 +216,7 @@ def missing_texts(options: Values, has_codes: bool = False) -> set[str]:
 
 
 def _later_table(path: Path, options: Mapping[str, Any], layout: _Layout) -> Table:
-    if options["header"] is None and (
-        options["column_names"] or layout.names == positional_names(len(layout.names))
-    ):
+    if options["header"] is None and options["column_names"]:
         options = {**options, "header": False}
     return open_table(path, options, ExpectedNames(layout.names, _LABEL.names), is_training=False)
 
@@ -267,6 +261,10 @@ def _samples_of(
             if isinstance(value, Uncalculated) and name not in ignored:
                 row.cell(own)
             cells[name] = as_cell(value, missing[name in layout.codes])
+        if absent := [name for name in needed if name not in cells]:
+            for other in cells.keys() - layout.names:
+                if close := difflib.get_close_matches(other, absent, 1, 0.7):
+                    raise row.error(f"it has {other!r}, and lacks {close[0]!r}. Correct the name.")
         sample: Sample = {"cells": cells, "where": row.where, "delimiter": table.delimiter}
         if is_later:
             ambiguous = [name for name, cell in cells.items() if is_ambiguous(cell)]
