@@ -40,6 +40,6 @@ def make_problem(name: str, data: DataOptions, assets: Path | None = None) -> Pr
     problem.name = name
     for plugin in plugins.plugins():
         plugin.adopt(problem)
-    if any(getattr(data, f"{split}_data") for split in SPLITS):
+    if any(getattr(problem.data, f"{split}_data") for split in SPLITS):
         check_takes_files(problem)
     return problem
