@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 
 from t2x.errors import UsageError
 
+_PASS_IMPORTS_ON = ("importlib", "t2x.compat", "sitecustomize")
 _deferred: set[str] = set()
 
 
@@ -81,7 +82,7 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         if name.partition(".")[0] not in _deferred:
             return None
         frame = sys._getframe(1)
-        while str(frame.f_globals.get("__name__")).startswith(("importlib", "t2x.compat")):
+        while str(frame.f_globals.get("__name__")).startswith(_PASS_IMPORTS_ON):
             frame = frame.f_back or frame
         if not str(frame.f_globals.get("__name__")).startswith(
             ("tensor2tensor.", "mesh_tensorflow.")

@@ -11,21 +11,40 @@ import os
 import sys
 from typing import Any
 
+# t2x must be ready before any part of these runs. A prefix also covers `tensorflow_estimator`.
+_PREFIXES = (
+    "tensorflow",
+    "tensor2tensor",
+    "mesh_tensorflow",
+    "keras",
+    "tf_keras",
+    "tf_slim",
+    "t2x",
+)
+
 
 def _switch_at_first_import(api: int, legacy_optimizers: bool, package: str) -> None:
-    real_import, is_waiting = builtins.__import__, True
+    is_waiting = True
 
-    def import_statement(name: str, *args: Any, **kwargs: Any) -> Any:
-        nonlocal is_waiting
-        if is_waiting and name.partition(".")[0] in ("tensorflow", "keras", "tf_keras", "t2x"):
-            is_waiting = False
-            if not name.startswith("t2x") and "t2x" not in sys.modules:  # t2x chooses for itself.
-                program = importlib.import_module("t2x.compat.tf1.program")
-                program.switch(api, legacy_optimizers, package)
-                return builtins.__import__(name, *args, **kwargs)
-        return real_import(name, *args, **kwargs)
+    def watch(owner: object, function: str) -> None:
+        real_import = getattr(owner, function)
 
-    builtins.__import__ = import_statement
+        def watched(name: str, *args: Any, **kwargs: Any) -> Any:
+            nonlocal is_waiting
+            if is_waiting and name.startswith(_PREFIXES):
+                is_waiting = False
+                if (
+                    not name.startswith("t2x") and "t2x" not in sys.modules
+                ):  # It chooses for itself.
+                    program = importlib.import_module("t2x.compat.tf1.program")
+                    program.switch(api, legacy_optimizers, package)
+                    return getattr(owner, function)(name, *args, **kwargs)
+            return real_import(name, *args, **kwargs)
+
+        setattr(owner, function, watched)
+
+    watch(builtins, "__import__")
+    watch(importlib, "import_module")
 
 
 def _run_hidden_sitecustomize() -> None:
