@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from t2x.compat.tf1 import detection, imports, names, old_behavior, sources
+from t2x.compat.tf1 import detection, imports, library_advice, names, old_behavior, sources
 from t2x.errors import UsageError
 
 # Read by `child_process/sitecustomize.py`.
@@ -55,6 +55,7 @@ def switch(api: int, legacy_optimizers: bool, package: str = "") -> None:
         return
     _api = api
     old_behavior.restore(api)
+    library_advice.show_after_tracebacks()
     if legacy_optimizers:
         names.use_legacy_optimizers()
     if package and not sources.is_current(package):
@@ -71,7 +72,10 @@ def _api_for(module: Mapping[str, object]) -> int | None:
     package = str(module.get("__package__") or name).partition(".")[0]
     if sources.is_current(package):
         return None
-    if name == "__main__" or (file and not sources.is_installed(Path(str(file)))):
+    # A child process passes its first import on from `sitecustomize`.
+    if name in ("__main__", "sitecustomize") or (
+        file and not sources.is_installed(Path(str(file)))
+    ):
         return _api
     if file and package not in _installed_packages and (api := _library_api(package, str(file))):
         _installed_packages[package] = api
