@@ -1,23 +1,78 @@
-"""Imports the `_pb2` modules of protoc 3.18 and older, which today's protobuf refuses to run.
+"""Puts back what protobuf has removed since version 3.
 
-Such a file holds its serialized descriptor, from which protobuf can build the same classes.
+Today's protobuf refuses to run the `_pb2` modules of protoc 3.18 and older. Such a file holds its
+serialized descriptor, from which protobuf can build the same classes.
 """
 
 import ast
+import functools
 import importlib.abc
 import importlib.machinery
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import CodeType, ModuleType
+from typing import Any
 
-from google.protobuf import descriptor_pool
+import numpy as np
+import tensorflow as tf
+from google.protobuf import descriptor_pool, json_format, message_factory, symbol_database
 from google.protobuf.internal import builder
 
 
 def restore() -> None:
-    """Makes those modules importable in the whole process."""
+    """Applies to the whole process. No call that works today changes its meaning."""
     sys.meta_path.insert(0, _Finder())
+    train = tf.train
+    for message in (train.Int64List, train.Feature, tf.compat.v1.ConfigProto):
+        message.__init__ = _taking_bools(message.__init__)
+    repeated = type(train.Int64List().value)
+    repeated.append, repeated.extend = map(_taking_bools, (repeated.append, repeated.extend))
+    for factory in (message_factory.MessageFactory, symbol_database.SymbolDatabase):
+        if not hasattr(factory, "GetPrototype"):
+            factory.GetPrototype = staticmethod(message_factory.GetMessageClass)
+    for name in ("MessageToDict", "MessageToJson"):
+        setattr(json_format, name, _with_old_option(getattr(json_format, name)))
+
+
+def _taking_bools(method: Callable[..., None]) -> Callable[..., None]:
+    """Returns a method of a message or a repeated field that stores a bool as 0 or 1."""
+
+    @functools.wraps(method)
+    def wrapper(self: Any, *args: object, **fields: object) -> None:
+        # An iterator could not be read a second time.
+        args = tuple(list(each) if isinstance(each, Iterator) else each for each in args)
+        fields = {k: list(v) if isinstance(v, Iterator) else v for k, v in fields.items()}
+        try:
+            return method(self, *args, **fields)
+        except TypeError as error:
+            if "bool" not in str(error):
+                raise
+        if fields:
+            self.Clear()
+        return method(self, *_as_ints(args), **_as_ints(fields))
+
+    return wrapper
+
+
+def _as_ints(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_ints(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_as_ints(each) for each in value]
+    return int(value) if isinstance(value, bool | np.bool_) else value
+
+
+def _with_old_option(convert: Callable[..., object]) -> Callable[..., object]:
+    old, new = "including_default_value_fields", "always_print_fields_with_no_presence"
+
+    @functools.wraps(convert)
+    def wrapper(*args: object, **options: object) -> object:
+        if old in options and old not in convert.__code__.co_varnames:
+            options[new] = options.pop(old)
+        return convert(*args, **options)
+
+    return wrapper
 
 
 class _Finder(importlib.abc.MetaPathFinder):
