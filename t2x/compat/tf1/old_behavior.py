@@ -8,6 +8,8 @@ from tf_keras.src import backend
 from tf_keras.src.engine import functional
 from tf_keras.src.initializers import initializers
 
+from t2x.compat.tf1 import tensor_type
+
 _v1_data = tf.compat.v1.data
 
 
@@ -20,6 +22,7 @@ def restore(api: int) -> None:
         # TensorFlow 1's Keras did not compare a model's inputs with the shapes that it was built for.
         functional.Functional._manual_input_spec = None
         _add_iterator_methods()
+        tensor_type.restore()
 
 
 def _draw_statefully(self: initializers.Initializer) -> None:
