@@ -4,7 +4,7 @@ import contextlib
 import functools
 import importlib
 import importlib.metadata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from tensorflow.python.autograph.core import config
 
@@ -40,9 +40,16 @@ def load() -> None:
 
 
 @contextlib.contextmanager
-def importing() -> Iterator[None]:
-    """Surrounds an import from the package, which may reach modules that `load` leaves out."""
+def importing(importer: Mapping[str, object]) -> Iterator[None]:
+    """Surrounds an import from the package, which may reach modules that `load` leaves out.
+
+    Args:
+        importer: The globals of the module that imports.
+    """
     load()
+    # With `-m` the command is `__main__`, so its own import is the only moment to reach it.
+    if str(importer.get("__file__")).endswith("t2t_translate_all.py"):
+        importlib.import_module("t2x.compat.tensor2tensor.repairs").repair_translate_all(importer)
     with deferring(_DEFERRED):
         yield
 

@@ -1,7 +1,13 @@
-"""Corrects three faults of Tensor2Tensor 1.15.7, which stop its first step on TensorFlow 1.15 too."""
+"""Corrects faults of Tensor2Tensor 1.15.7 that stop it on TensorFlow 1.15 too."""
 
 import contextlib
+import os
+import re
+import shutil
+import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import tensorflow as tf
@@ -35,6 +41,33 @@ def repaired() -> Iterator[None]:
         wrapped(views.import_module(1, "tensorflow.compat.v1").summary, "image", _image_summary),
     ):
         yield
+
+
+def repair_translate_all(command: dict[str, object]) -> None:
+    """Corrects t2t-translate-all, given its globals."""
+    command["shutil"] = SimpleNamespace(copy2=_copy_flags)
+    command["os"] = SimpleNamespace(path=os.path, system=_run_decoder)
+
+
+def _copy_flags(source: str, target: str) -> None:
+    """Only t2t-trainer writes flags.txt. t2t-bleu needs just its time, as the start of training."""
+    if os.path.exists(source):
+        shutil.copy2(source, target)
+    else:
+        folder = Path(source).parent
+        start = min(each.stat().st_mtime for each in [folder, *folder.iterdir()])
+        Path(target).touch()
+        os.utime(target, (start, start))
+
+
+def _run_decoder(command: str) -> None:
+    """The command passes an absent --t2t_usr_dir on as "None", and ignores a decoder that fails."""
+    failed = os.system(command.replace("--t2t_usr_dir=None ", ""))
+    checkpoint = re.search(r"--checkpoint_path=(\S+)", command)
+    # A trainer that is still running may have deleted the checkpoint.
+    if failed and not (checkpoint and not os.path.exists(f"{checkpoint[1]}.index")):
+        print(f"Error: This command failed: {command}", file=sys.stderr)
+        raise SystemExit(2)
 
 
 def _task_losses(

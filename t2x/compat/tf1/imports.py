@@ -11,12 +11,22 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 
-from t2x.compat.tf1 import libraries, old_protos, private_modules, removed_methods, views
+from t2x.compat.tf1 import (
+    libraries,
+    old_numpy,
+    old_pillow,
+    old_protos,
+    private_modules,
+    removed_methods,
+    tensor_type,
+    views,
+)
 from t2x.estimator import bridge
 
 # Takes the globals of a module, and returns the API that it expects or None if it does not know.
 Rule = Callable[[Mapping[str, object]], int | None]
 
+_T2T_LOADING = "t2x.compat.tensor2tensor.loading"
 _rules: list[Rule] = []
 
 
@@ -45,6 +55,8 @@ def _hook_imports() -> None:
     bridge.install()
     private_modules.restore()
     libraries.restore()
+    old_numpy.restore(api_of)
+    old_pillow.restore()
     old_protos.restore()
     removed_methods.restore()
     real_import, real_import_module = builtins.__import__, importlib.import_module
@@ -57,14 +69,14 @@ def _hook_imports() -> None:
         level: int = 0,
     ) -> ModuleType:
         package = name.partition(".")[0]
+        importer = globals or sys._getframe(1).f_globals
         # C code, as in pickle, passes an empty list and then reads `sys.modules` itself.
-        if not level and package in views.PACKAGES and fromlist != []:
-            api = api_of(globals or sys._getframe(1).f_globals)
-            if api:
-                module = views.import_module(api, name, fromlist or ())
-                return module if fromlist else views.import_module(api, package)
-        if not level and name.partition(".")[0] == "tensor2tensor":
-            with real_import_module("t2x.compat.tensor2tensor.loading").importing():
+        if not level and package in views.PACKAGES and fromlist != [] and (api := api_of(importer)):
+            tensor_type.restore_if_tested_in(str(importer.get("__file__")))
+            module = views.import_module(api, name, fromlist or ())
+            return module if fromlist else views.import_module(api, package)
+        if not level and package == "tensor2tensor":
+            with real_import_module(_T2T_LOADING).importing(importer):
                 return real_import(name, globals, locals, fromlist or (), level)
         return real_import(name, globals, locals, fromlist or (), level)
 
@@ -72,6 +84,9 @@ def _hook_imports() -> None:
     def import_module(name: str, package: str | None = None) -> ModuleType:
         if name.partition(".")[0] in views.PACKAGES and (api := api_of(sys._getframe(1).f_globals)):
             return views.import_module(api, name)
+        if name.partition(".")[0] == "tensor2tensor":
+            with real_import_module(_T2T_LOADING).importing({}):
+                return real_import_module(name)
         return real_import_module(name, package)
 
     builtins.__import__ = import_statement

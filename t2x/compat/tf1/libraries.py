@@ -12,8 +12,6 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
 
 class _ArgSpec(NamedTuple):
     args: list[str]
@@ -27,18 +25,6 @@ def _getargspec(function: Callable[..., object]) -> _ArgSpec:
 
 
 _ALIASES: dict[object, dict[str, object]] = {
-    np: {
-        **{kind.__name__: kind for kind in (bool, int, float, complex, object, str)},
-        **{"long": int, "unicode": str, "bool8": np.bool_, "complex_": np.complex128},
-        **{"float_": np.float64, "string_": np.bytes_, "unicode_": np.str_},
-        **dict.fromkeys(["Inf", "Infinity", "infty", "PINF"], np.inf),
-        **{"NINF": -np.inf, "NaN": np.nan, "NAN": np.nan, "math": math},
-        **{"product": np.prod, "cumproduct": np.cumprod, "alltrue": np.all, "sometrue": np.any},
-        **{"round_": np.round, "row_stack": np.vstack, "mat": np.asmatrix},
-        "asscalar": lambda array: array.item(),
-        "asfarray": lambda array, dtype=np.float64: np.asarray(array, dtype),
-        "in1d": lambda values, *args, **kwargs: np.isin(values, *args, **kwargs).ravel(),
-    },
     collections: {name: getattr(collections.abc, name) for name in collections.abc.__all__},
     base64: {"encodestring": base64.encodebytes, "decodestring": base64.decodebytes},
     fractions: {"gcd": math.gcd},
