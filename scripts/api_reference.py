@@ -1,4 +1,4 @@
-"""Writes the API reference in docs/api/ from the docstrings of the public names.
+"""Writes the reference in docs/api/: commands, hparams, registered names and the Python API.
 
 Run it from any folder, with no arguments: python scripts/api_reference.py
 """
@@ -9,10 +9,16 @@ import inspect
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import griffe
+
+import t2x
+from t2x import registry
+from t2x.config import hparams
+from t2x.config.options import GROUPS
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDER = ROOT / "docs" / "api"
@@ -23,10 +29,33 @@ PACKAGES = (
     "t2x.decoding",
     "t2x.metrics",
     "t2x.data",
+    "t2x.models",
+    "t2x.pretrained",
     "t2x.compat",
 )
+# Private modules whose docstrings describe behaviour that users can rely on, by heading.
+NOTES = {
+    "Reading files": "t2x.data.files",
+    "Checkpoints": "t2x.run_dir.checkpoints",
+    "The best checkpoint": "t2x.run_dir.best",
+    "Metrics files": "t2x.run_dir.metrics",
+    "Object storage": "t2x.remote",
+    "Clusters": "t2x.cluster",
+    "EstimatorSpec": "t2x.modeling.plain_model_fn",
+    "Scaffold": "t2x.modeling.scaffolds",
+    "tf.contrib": "t2x.compat.contrib",
+    "Changes to the process": "t2x.system.process",
+}
+# The module of each command. It is found without tomllib, which Python 3.10 lacks.
+COMMANDS = dict(
+    re.findall(
+        r'^([\w-]+) = "([\w.]+):',
+        (ROOT / "pyproject.toml").read_text().split("[project.scripts]")[1].split("\n[")[0],
+        re.MULTILINE,
+    )
+)
 
-_NOTICE = "<!-- Written by scripts/api_reference.py. Edit the docstrings, not this file. -->"
+_NOTICE = "<!-- Written by scripts/api_reference.py. Edit the source, not this file. -->"
 _WIDTH = 96
 _Section = griffe.DocstringSectionKind
 _Parameter = griffe.ParameterKind
@@ -37,7 +66,7 @@ _LIST_TITLES = {
     _Section.raises: "Raises",
 }
 _PARSER_OPTIONS = {"returns_multiple_items": False, "warnings": False}
-# Only t2x creates instances of these classes, so their constructors are not public.
+# Only t2x creates instances of these classes and their subclasses, so no constructor is shown.
 _NOT_CONSTRUCTED = ("Model", "T2TExperiment")
 
 
@@ -68,6 +97,7 @@ class Reference:
 
     def __init__(self, packages: tuple[str, ...] = PACKAGES, root: Path = ROOT) -> None:
         self._tree = griffe.load(packages[0], search_paths=[root], allow_inspection=False)
+        packages = tuple(p for p in packages if hasattr(importlib.import_module(p), "__all__"))
         entries = [entry for package in packages for entry in self._entries(package)]
         # An object with several public names is described once, under the name that it was given.
         self._main_entry: dict[str, Entry] = {}
@@ -80,6 +110,22 @@ class Reference:
             own = [entry for entry in entries if entry.package == package]
             self.pages[f"{package}.md"] = _join(self._page(package, own))
         self.pages["README.md"] = _join(self._index(packages, {entry.name for entry in entries}))
+
+    def with_settings(self) -> "Reference":
+        """Adds the pages that are not about Python names, and returns this object."""
+        self.pages["commands.md"] = _join(_commands_page())
+        self.pages["hparams.md"] = _join(_hparams_page())
+        self.pages["registered.md"] = _join(_registered_page())
+        self.pages["notes.md"] = _join(self._notes_page())
+        return self
+
+    def _notes_page(self) -> Iterator[str]:
+        yield _NOTICE
+        yield "# Notes on behaviour"
+        yield "These details come from the modules that implement them, whose names are private."
+        for heading, module in NOTES.items():
+            yield f"## {heading}"
+            yield from self._docstring(self._find(module), module)
 
     def _find(self, path: str) -> griffe.Object:
         found = self._tree.modules_collection[path]
@@ -106,13 +152,20 @@ class Reference:
 
     def _index(self, packages: tuple[str, ...], public: set[str]) -> Iterator[str]:
         yield _NOTICE
-        yield "# API reference"
+        yield "# Reference"
         yield (
-            "These pages describe the public Python names. [Commands, options and"
-            " hparams](../reference.md) covers the rest of what is public."
+            "What these pages list is public, and so is `t2x.estimator`, which has `install` and the"
+            " names of `tf.estimator`. Everything else is private."
+            " [Contributing](../../CONTRIBUTING.md#compatibility-promises) says what that promises."
         )
-        rows = [(f"[`{name}`]({name}.md)", _summary(self._find(name))) for name in packages]
-        yield _table(("Package", "Contents"), rows)
+        rows = [
+            ("[Commands](commands.md)", "Each command and its flags, which are also gin names."),
+            ("[Hparams](hparams.md)", "The hparams that every set has, and the decode hparams."),
+            ("[Registered names](registered.md)", "The built-in models, sets, problems and more."),
+            ("[Notes](notes.md)", "Details of files, runs, clusters and Estimator's classes."),
+            *((f"[`{name}`]({name}.md)", _summary(self._find(name))) for name in packages),
+        ]
+        yield _table(("Page", "Contents"), rows)
         yield "## Type aliases"
         yield "The signatures use these names as abbreviations. They are not public."
         aliases = {each.name: each for each in _aliases(self._tree) if each.name not in public}
@@ -148,7 +201,7 @@ class Reference:
         options = _options(entry.value)
         if options:
             yield _code(f"class {path}(...)")
-        elif entry.name in _NOT_CONSTRUCTED:
+        elif any(base.__name__ in _NOT_CONSTRUCTED for base in entry.value.__mro__):
             yield _code(f"class {path}")
         elif "NamedTuple" in map(str, source.bases):
             fields = [f"{name}: {source[name].annotation}" for name in entry.value._fields]
@@ -188,6 +241,130 @@ class Reference:
             self.undocumented.append(path)
         else:
             yield from map(_section, source.docstring.parse("google", **_PARSER_OPTIONS))
+
+
+def _commands_page() -> Iterator[str]:
+    yield _NOTICE
+    yield "# Commands"
+    yield "`COMMAND --help` prints the same descriptions. A command exits with one of these:"
+    statuses = [
+        ("0", "It succeeded."),
+        ("1", "Something failed at run time. A `t2x.RunError` is printed without a traceback."),
+        ("2", "A flag or another input was wrong. A `t2x.UsageError` has no traceback either."),
+        ("128 + N", "It was stopped by signal N."),
+    ]
+    yield _table(("Status", "Meaning"), statuses)
+    for name, module in COMMANDS.items():
+        yield from _command(name, importlib.import_module(module).COMMAND)
+    yield "## Options of a run"
+    yield (
+        "Each is a flag, a gin binding and a field of a Python class, so `--train_steps=9`,"
+        " `TrainOptions.train_steps = 9` and `t2x.TrainOptions(train_steps=9)` mean the same. Those"
+        " without dashes have no flag. In Python, `RunOptions` are arguments of functions instead."
+    )
+    for group in GROUPS.values():
+        yield f"### {group.__name__}"
+        yield _flags(dataclasses.fields(group))
+
+
+def _command(name: str, command: Any) -> Iterator[str]:
+    yield f"## {name}"
+    usage = f"usage: {name} [--flag=value ...] {command.arguments}".rstrip()
+    yield f"```text\n{usage}\n\n{command.summary}\n```"
+    groups = GROUPS.values()
+    if own := [f for each in command.own if each not in groups for f in dataclasses.fields(each)]:
+        yield _flags(own)
+    shared = [
+        f"`--{field.name}`"
+        for group in groups
+        for field in dataclasses.fields(group)
+        if field.metadata.get("flag", True)
+        and (group in command.own or field.name in (command.shared or ()))
+    ]
+    link = "[options of a run](#options-of-a-run)"
+    if command.shared is None:
+        yield f"It also takes all the {link}."
+    elif shared:
+        yield f"It also takes these {link}: {', '.join(shared)}."
+
+
+def _flags(fields: Sequence[dataclasses.Field]) -> str:
+    rows = [
+        (
+            f"`--{field.name}`" if field.metadata.get("flag", True) else f"`{field.name}`",
+            "" if field.default in (None, "", ()) else f"`{field.default}`",
+            field.metadata["help"],
+        )
+        for field in fields
+    ]
+    return _table(("Flag", "Default", "Meaning"), rows)
+
+
+def _hparams_page() -> Iterator[str]:
+    yield _NOTICE
+    yield "# Hparams"
+    yield "## Hparams that every set has"
+    yield (
+        "Set these with `--hparams` or in an hparams set. The"
+        " [built-in sets](registered.md#hparams-sets) add those of their models."
+    )
+    yield _declared(hparams.HPARAMS)
+    yield "## Decode hparams"
+    yield "Set these with `--decode_hparams`."
+    yield _declared(hparams.DECODE_HPARAMS)
+
+
+def _declared(values: Mapping[str, tuple[object, str]]) -> str:
+    rows = [(f"`{name}`", f"`{default!r}`", meaning) for name, (default, meaning) in values.items()]
+    return _table(("Name", "Default", "Meaning"), rows)
+
+
+def _registered_page() -> Iterator[str]:
+    yield _NOTICE
+    yield "# Registered names"
+    yield "`t2x-trainer --registry_help` lists these names together with your own."
+    details = {
+        registry.HPARAMS_SETS: ("Values other than the [defaults](hparams.md)", _set_values),
+        registry.PROBLEMS: ("Problem options and their defaults", _problem_options),
+    }
+    for catalog in registry.CATALOGS:
+        yield f"## {re.sub('y$', 'ie', catalog.kind).capitalize()}s"
+        names = [name for name in catalog.names() if _is_built_in(catalog[name])]
+        header = ("Name", "Description")
+        rows = [(f"`{name}`", _description(catalog[name])) for name in names]
+        if catalog in details:
+            title, describe = details[catalog]
+            header += (title,)
+            rows = [(*row, describe(name)) for row, name in zip(rows, names, strict=True)]
+        yield _table(header, rows)
+
+
+def _is_built_in(entry: object) -> bool:
+    """Leaves out what tests and plug-ins have registered, which depends on what has run before."""
+    module = getattr(entry, "__module__", "")
+    return module.startswith("t2x.") and not module.startswith("t2x.compat.")
+
+
+def _description(entry: object) -> str:
+    """Returns a docstring up to its first section, list or example."""
+    text = inspect.cleandoc(entry.__doc__ or "")
+    return re.split(r"\n\n(?=\w+:\n|```|- |\*\*)", text)[0]
+
+
+def _set_values(name: str) -> str:
+    defaults, values = t2x.HParams().values(), registry.hparams(name).values()
+    return _pairs({k: v for k, v in values.items() if k not in defaults or v != defaults[k]})
+
+
+def _problem_options(name: str) -> str:
+    problem = registry.problem(name)
+    if issubclass(problem, t2x.data.MixtureProblem):
+        return "Those of the problems that it mixes."
+    return _pairs(problem(t2x.DataOptions()).options.values())
+
+
+def _pairs(values: Mapping[str, object]) -> str:
+    return ", ".join(f"`{name}={value!r}`" for name, value in sorted(values.items()))
 
 
 def _aliases(module: griffe.Module) -> Iterator[griffe.Attribute]:
@@ -315,7 +492,7 @@ def _join(paragraphs: Iterator[str]) -> str:
 
 def main() -> None:
     """Writes the pages, and names whatever has no docstring."""
-    reference = Reference()
+    reference = Reference().with_settings()
     FOLDER.mkdir(exist_ok=True)
     for name, text in reference.pages.items():
         (FOLDER / name).write_text(text, encoding="utf-8")

@@ -15,20 +15,25 @@ import pytest
 from support import ROOT
 
 import t2x
-from t2x.config.hparams import DECODE_DEFAULTS, DEFAULTS
+from t2x.config.hparams import decode_hparams
 from t2x.config.options import GROUPS
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+# A whole page, or the section under one of its headings.
 TUTORIALS = [
-    f"docs/{name}.md"
-    for name in ("own-model", "sequence-model", "schedules", "experiments", "estimators")
+    ("README.md", "A model of your own"),
+    ("docs/own-model.md", None),
+    ("docs/training.md", "From Python"),
+    ("docs/old-code.md", "Registering Estimator code"),
 ]
 CODE_BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+GENERATOR = runpy.run_path(str(ROOT / "scripts/api_reference.py"))
+Reference, COMMANDS = GENERATOR["Reference"], GENERATOR["COMMANDS"]
 
 # Runs each t2x command from the source under test, whether or not its script is on the PATH.
 SHELL_COMMANDS = "".join(
-    f't2x-{file.stem}() {{ {shlex.quote(sys.executable)} -m t2x.cli.{file.stem} "$@"; }}\n'
-    for file in ROOT.glob("t2x/cli/*.py")
+    f'{name}() {{ {shlex.quote(sys.executable)} -m {module} "$@"; }}\n'
+    for name, module in COMMANDS.items()
 )
 
 
@@ -79,15 +84,12 @@ def run_examples(blocks):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", TUTORIALS)
-def test_a_tutorial_runs_from_an_empty_folder(name):
-    run_examples(CODE_BLOCK.findall((ROOT / name).read_text()))
-
-
-@pytest.mark.slow
-def test_the_readmes_first_example_prints_what_it_shows():
-    first_section = (ROOT / "README.md").read_text().partition("\n## ")[0]
-    run_examples(CODE_BLOCK.findall(first_section))
+@pytest.mark.parametrize(("name", "heading"), TUTORIALS)
+def test_a_tutorial_runs_from_an_empty_folder(name, heading):
+    text = (ROOT / name).read_text()
+    if heading:
+        text = text.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+    run_examples(CODE_BLOCK.findall(text))
 
 
 def test_shown_output_may_differ_only_in_decimals_and_omitted_lines():
@@ -103,7 +105,7 @@ def test_every_command_parses(page):
     for line in re.findall(r"\bt2x-[a-z]+ -[^`\n]*", page.read_text().replace("\\\n", " ")):
         name, *arguments = shlex.split(line, comments=True)
         if "--help" not in arguments and len(arguments) > 1:
-            module = importlib.import_module(f"t2x.cli.{name.removeprefix('t2x-')}")
+            module = importlib.import_module(COMMANDS[name])
             if name == "t2x-run":  # The rest belongs to the program.
                 module.COMMAND.parse(module._split(arguments)[0])
             else:
@@ -139,20 +141,24 @@ def test_the_readme_lists_every_page():
     assert {page.resolve() for page in ROOT.glob("docs/*.md")} - listed == set()
 
 
-def test_the_reference_has_every_option_and_hparam():
-    names = set(re.findall(r"`(\w+)`", (ROOT / "docs/reference.md").read_text()))
-    options = [field.name for group in GROUPS.values() for field in dataclasses.fields(group)]
-    assert {*DEFAULTS, *DECODE_DEFAULTS, *options} - names == set()
+def test_the_manual_can_be_read_in_an_hour():
+    assert sum(len(page.read_text().split()) for page in ROOT.glob("docs/*.md")) <= 15_000
 
 
 @pytest.fixture(scope="module")
-def make_reference():
-    return runpy.run_path(str(ROOT / "scripts/api_reference.py"))["Reference"]
+def reference():
+    return Reference().with_settings()
 
 
-@pytest.fixture(scope="module")
-def reference(make_reference):
-    return make_reference()
+def test_the_reference_has_every_command_option_and_hparam(reference):
+    def rows(page):
+        return set(re.findall(r"^\| `-*(\w+)`", reference.pages[page], re.MULTILINE))
+
+    options = {field.name for group in GROUPS.values() for field in dataclasses.fields(group)}
+    assert options <= rows("commands.md")
+    assert {*t2x.HParams(), *decode_hparams("")} <= rows("hparams.md")
+    assert {"transformer", "transformer_tiny", "dates", "adam", "train"} <= rows("registered.md")
+    assert {"t2x-trainer", "t2x-run"} <= anchors(ROOT / "docs/api/commands.md")
 
 
 def test_the_api_reference_is_up_to_date(reference):
@@ -173,7 +179,7 @@ def test_the_api_reference_covers_every_public_package(reference):
     assert {name for name in modules if f"t2x.{name}.md" not in reference.pages} == {"estimator"}
 
 
-def test_the_api_reference_shows_sections_and_finds_missing_docstrings(make_reference, monkeypatch):
+def test_the_api_reference_shows_sections_and_finds_missing_docstrings(monkeypatch):
     Path("sample_package.py").write_text(
         '''"""A sample."""
 __all__ = ["Box", "bare", "scale"]
@@ -197,7 +203,7 @@ class Box:
 '''
     )
     monkeypatch.syspath_prepend(Path.cwd())
-    sample = make_reference(("sample_package",), Path.cwd())
+    sample = Reference(("sample_package",), Path.cwd())
     assert sample.undocumented == ["sample_package.bare", "sample_package.Box.open"]
     assert sample.pages["sample_package.md"].endswith(
         "```python\nsample_package.scale(x: float, *, by: int = 2) -> float\n```\n\n"

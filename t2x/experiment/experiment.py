@@ -51,6 +51,34 @@ class T2TExperiment:
     Each schedule is a method, and returns the last metrics that it computed. It reads `train_spec`
     and `eval_spec` when it starts, so a spec that you assign before then takes effect.
 
+    **The `TrainSpec`** has the problem's training data, repeated without end, and `train_steps` as
+    its `max_steps`, where None means no limit. Training also stops if the batches run out. The
+    default frequency of evaluation is fixed when the experiment is created, and a later change to
+    `max_steps` does not alter it. A run that trains on an `input_fn` of your own does not resume
+    exactly, because that input starts again from its beginning, and t2x warns of it.
+
+    **The `EvalSpec`** reads the set named `eval`, and its scores are also recorded under the spec's
+    `name`. Its `steps` limit every evaluation set. Its `exporters` run after each evaluation, and
+    write to `export/NAME`. `continuous_eval` waits `start_delay_secs` before it begins.
+    `throttle_secs` is the least time between the starts of two evaluations, but the last checkpoint
+    is always evaluated. t2x's own spec has no delays. One of yours replaces the options
+    `eval_steps` and `hooks`, and has Estimator's defaults of `steps=100`, `start_delay_secs=120`
+    and `throttle_secs=600`. If the problem has metrics of decoded outputs, its `input_fn` must
+    return a `tf.data.Dataset`, because each evaluation reads it twice.
+
+    **t2x's own hooks** are in `train_spec.hooks`. You can remove those that only report, which are
+    `OverviewHook`, `LogHook`, `ProgressBarHook`, `SummaryHook`, `ProfileHook` and `LiveScoreHook`.
+    A spec that has some of t2x's hooks but lacks another one is refused, and a spec that has none
+    gets them all. Whatever their order in the spec, t2x's hooks run first, then yours, and
+    `StopHook` last. If you add a `CheckpointSaverHook` for the run directory, t2x saves on its
+    schedule and calls its listeners.
+
+    **The continuous schedules** that wait for checkpoints run in another process than training. One
+    that is slower than training skips to the newest checkpoint, and always handles the last. On a
+    cluster, every task runs the schedule. Only the task that evaluates gets scores back, and the
+    job ends with the first call that finishes training, so a schedule of yours that trains in
+    stages is for a single process.
+
     Attributes:
         run_config: The Estimator's RunConfig.
         server: This task's `tf.distribute.Server` on a cluster, and otherwise None.

@@ -171,6 +171,26 @@ def create_run_config(
 ) -> RunConfig:
     """Creates the RunConfig to pass to `create_experiment`.
 
+    Estimator's fields have these effects, whether you set them with `replace` or pass a
+    `tf.estimator.RunConfig` of your own:
+
+    - `model_dir` and `tf_random_seed` set the run directory and its seed.
+    - `save_summary_steps`, `log_step_count_steps`, `save_checkpoints_steps`,
+      `save_checkpoints_secs` and `keep_checkpoint_max` set the `TrainOptions` of the same names,
+      where None becomes 0. A `tf.estimator.RunConfig` brings its own defaults, such as keeping 5
+      checkpoints. Two different values for one setting are refused. t2x also saves at each
+      evaluation and at the end.
+    - `keep_checkpoint_every_n_hours` keeps checkpoints in the run's `kept/` folder.
+    - `checkpoint_save_graph_def`, which this function turns off, writes a `.meta` file with each
+      checkpoint, and `graph.pbtxt` once.
+    - `session_config` is merged into t2x's own settings for training, evaluation, decoding and
+      export. Soft device placement stays on.
+    - `device_fn` and `session_creation_timeout_secs` apply to training, as under Estimator.
+    - `protocol` must be `grpc`.
+    - `train_distribute`, `eval_distribute` and `experimental_distribute` are refused. Use
+      `--worker_gpu`, `--sync` or `--eval_device`.
+    - `experimental_max_worker_delay_secs` is refused. Use `--worker_stagger_steps`.
+
     Args:
         output_dir: The run directory. It may be None only for the schedule "run_std_server".
         random_seed: The seed of the initial weights, the order of the data and dropout. By default,

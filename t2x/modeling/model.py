@@ -64,6 +64,51 @@ class Model:
     devices. It creates a new instance for each graph and each micro-batch, so do not create one
     yourself or keep state between steps in Python attributes.
 
+    **Keras layers** train as they do under Keras's `Model.fit`, and reach the same weights.
+    `tf.keras` is Keras 2, and the layers of Keras 3 work too. Create a layer in `build` or in
+    `loss`, and keep it in an attribute, a list or a closure. Its first call may be inside a
+    `tf.function`. A layer with weights that is kept outside the model is refused, because each
+    graph needs its own.
+
+    - Regularizers and `add_loss` are added to the loss in training and in evaluation, once, even if
+      your loss already includes `layer.losses`. Constraints are applied after each update.
+    - A layer's `training` argument is true in training and false otherwise, unless you pass it.
+    - A layer with `trainable=False` does not change. Nor does one whose weights all match the
+      hparam `frozen_variables`, so frozen batch normalization uses its moving statistics.
+    - Batch statistics, `add_update` and assignments in `call` or `loss` run in program order with
+      each training batch. Evaluation skips assignments to checkpointed variables, unless the
+      metrics are computed from their results.
+    - A metric from `add_metric`, or one that is a layer's attribute, is reported under its name.
+    - A stateful RNN carries its state from batch to batch. Each evaluation and each prediction
+      starts from zeros.
+    - `adapt` runs when the model is built, which happens once for each graph.
+
+    **Unnamed layers** are numbered by Keras in order of creation, so a layer that only training
+    creates shifts the later names. t2x therefore matches layers and unnamed variables by the code
+    that creates them. It refuses a model before the first step if one loop creates more layers of
+    the same shape in training than in evaluation, or if the numbers shift and the run has
+    `--live_eval_steps`. If `loss` and `predict` each create their own layers, they are matched in
+    order. Where that is ambiguous, t2x warns and refuses to decode. To resolve any of these, give
+    each layer a `name`. A checkpoint still loads if you use the names that they had in training.
+
+    **Limits**
+
+    - With gradient accumulation or several devices, batch normalization sees one part of the batch
+      at a time, and a stateful RNN is refused. Only the first device updates statistics, except in
+      variables whose `aggregation` is `SUM`. Workers with parameter servers share an RNN's state.
+    - `--iterations_per_loop` has no effect, and the trainer says so, for a model that has its own
+      hooks, summaries or `step_size`, assigns or loads its weights, or contains a Keras 2
+      functional model with updates or TensorFlow ops.
+    - The hparam `precision` applies to the matrix products of `t2x.layers`, and to Keras layers
+      without a `dtype` of their own, whose outputs reach your code as float32. It does not apply to
+      your own ops. The loss is scaled only with `precision=float16`, and not for a `mixed_float16`
+      policy that you set yourself.
+    - t2x refuses float8 training, and `add_loss` inside a loop, a branch or a `tf.function`.
+    - Penalties in TensorFlow 1's `REGULARIZATION_LOSSES` collection are trained on, but the
+      reported loss does not include them.
+    - A checkpoint that lacks the optimizer's state for a layer can be decoded. To train it further,
+      start a new run with `--warm_start_from`.
+
     Attributes:
         hparams: The run's hparams.
         description: The problem's `Description`, with sizes such as `vocab_size`.
@@ -86,13 +131,23 @@ class Model:
     def build(self) -> None:
         """Creates the layers and variables that `loss` and `predict` use.
 
-        Weights that you assign, set or load here become the variables' initial values.
+        Weights that you assign, set or load here become the variables' initial values, which a
+        checkpoint or a warm start replaces. Large NumPy arrays are not stored in the graph, unless
+        you wrap them in `tf.constant`. This method also runs for evaluation and decoding, so keep
+        the files that it reads.
         """
 
     def loss(self, features: Tensors, labels: Tensors) -> LossResult:
         """Computes the loss of a batch, in training and in evaluation.
 
-        t2x adds the regularizers and added losses of Keras layers to the result.
+        t2x adds the regularizers and added losses of Keras layers to the result. Evaluation reports
+        a streaming metric over the whole set, and the training log reports the mean of its values
+        on single batches.
+
+        A constant that you assign to a trainable weight here is an initial value, if it is the only
+        assignment to that weight and the loss does not use its result. Any other assignment to a
+        trainable weight runs at every step, and t2x warns of it. Assignments in a layer's `call` or
+        in a `tf.function` always run at every step.
 
         Args:
             features: The problem's features: a tensor of shape `[batch, ...]`, or a dict of them.

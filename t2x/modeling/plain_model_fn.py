@@ -1,4 +1,27 @@
-"""Wraps a user's plain Estimator model_fn, which has its own optimizer and metric ops."""
+"""Wraps a user's plain Estimator model_fn, which has its own optimizer and metric ops.
+
+A registered model_fn may take any of `features`, `labels`, `mode`, `params`, `config` and
+`description`. For all-reduce and for several local devices, its optimizer must come from
+`tf.compat.v1.train` or `tf.keras`. The fields of its `EstimatorSpec` have these effects:
+
+- Evaluation weights each batch's `loss` by its number of examples or tokens, whereas Estimator
+  weights all batches equally.
+- `eval_metric_ops` may hold `(value, update_op)` pairs and Keras metrics. Numbers, arrays and text
+  go to the metrics file, and summaries go to TensorBoard as `NAME/0`.
+- `training_hooks` and `training_chief_hooks` run as they do under Estimator. For a
+  `CheckpointSaverHook` that saves to the run directory, t2x does the saving, with the hook's
+  interval, saver and listeners, and refuses `checkpoint_basename`. One that saves elsewhere runs
+  unchanged.
+- `evaluation_hooks` and `prediction_hooks` run from `begin` to `end` for each evaluation set, file
+  or `predict` call, and each of those starts from the checkpoint's weights. A prediction hook's
+  request to stop is refused. An export refuses prediction hooks other than a `LoggingTensorHook` or
+  a `ProfilerHook`. `--live_eval_steps` runs no evaluation hooks, and warns.
+- Each of the `export_outputs` becomes a signature whose inputs are the problem's `serving_inputs`.
+  A `ClassificationOutput` or `RegressionOutput` serves the Classify or Regress API if those inputs
+  parse `tf.train.Example`s, and otherwise the Predict API with the same output names.
+- Summaries in the graph keep their tags. If one is named `loss`, t2x's own mean loss appears in
+  TensorBoard as `loss/mean`.
+"""
 
 import contextlib
 import itertools

@@ -1,4 +1,16 @@
-"""Reads a model_fn's Scaffold, for the parts of t2x that save and restore in Estimator's place."""
+"""Reads a model_fn's Scaffold, for the parts of t2x that save and restore in Estimator's place.
+
+- `init_op`, `init_feed_dict` and `init_fn` are used when a new run starts, and never after a
+  checkpoint is restored.
+- `local_init_op` runs in training, before each evaluation and decoding, and when an export is
+  loaded. `--live_eval_steps` refuses one that assigns to a global variable.
+- `local_init_feed_dict` is fed in training, evaluation and decoding. An export refuses it.
+- `ready_op` and `ready_for_local_init_op` are checked in training, evaluation and decoding.
+- `summary_op` is written instead of the graph's summaries.
+- `saver`, a `Saver` or a `tf.train.Checkpoint`, is used to save, restore and export. Its
+  `max_to_keep` applies unless you change `--keep_checkpoint_max`. t2x refuses a saver that omits
+  the global step or has `write_version=V1`, and any saver if the hparam `ema_decay` is set.
+"""
 
 import contextlib
 from collections.abc import Iterator, Sequence

@@ -1,6 +1,19 @@
 """Compares evaluations, for best/ and for early stopping.
 
 Both are derived from the run's files, so they continue correctly after a restart.
+
+On a tie the lower loss wins, and then the earlier checkpoint. Scores are compared only if they come
+from the same data and settings. A resumed run first scores its best checkpoint again. If the data,
+the settings or the score have changed, the new score takes the place of the old one, the newest
+checkpoint is evaluated too, and early stopping counts from there. With another metric, the best is
+chosen from the old best, the newest and those that follow.
+
+The schedule `evaluate` records scores on any data, but changes `best/` only with scores on the data
+that chose it. The test data never chooses the best checkpoint, and an extended run scores it again
+only if the best checkpoint changes.
+
+Decoding and export take the newest checkpoint in place of the best if the run has no best, if
+training has gone on without being evaluated, or if the evaluation loss is always 0.
 """
 
 import math

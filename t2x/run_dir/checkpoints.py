@@ -1,4 +1,13 @@
-"""Lists, validates, saves and rotates the checkpoints on disk."""
+"""Lists, validates, saves and rotates the checkpoints on disk.
+
+A checkpoint is TensorFlow's `model.ckpt-N.*` files. Next to them, a `.json` file has the position
+in the data (each worker's, with `--shard_data`), and an `.npz` file has any state that is carried
+between batches. `best/` holds one checkpoint in the same form, with its metrics in `best.json`. If
+that file or `status.json` is empty, the run still resumes, and scores its best checkpoint again.
+
+If the directory has checkpoints from a plain Estimator, training continues from the newest. t2x
+never deletes those, and keeps Estimator's list of them as `checkpoint.before-t2x`.
+"""
 
 import contextlib
 import os

@@ -1,6 +1,15 @@
 """Reads and writes metrics/TASK.jsonl, which has one line for each measurement.
 
 Only the task itself writes to its file.
+
+A line is a JSON object with `step`, `set`, `time` and the values. Lines from training have the set
+`train`. Their values are means over the steps since the previous line, and include `steps_per_sec`
+and, for text, `tokens_per_sec`, which counts target tokens without padding. For a `t2x.Model`,
+`gradient_norm` is the global norm before clipping. A model's own scalar summaries go into the next
+line with their latest values, and the console shows the first six.
+
+An evaluation's line has two hashes in `scored_on`. The first covers the examples and any limit on
+them, and the second the problem options and decode hparams.
 """
 
 import contextlib
