@@ -31,9 +31,9 @@ def train(run="run", status=0, **values):
     return Path(run)
 
 
-def fine_tune(model, problem="classify_text", data="tickets.csv", run="run", status=0, **values):
+def fine_tune(folder, problem="classify_text", data="tickets.csv", run="run", status=0, **values):
     """Runs t2x-trainer in this process, from a published model's folder."""
-    given = {"pretrained": model, "problem": problem, "train_data": data, "random_seed": 1}
+    given = {"pretrained": folder, "problem": problem, "train_data": data, "random_seed": 1}
     assert trainer.main(flags(**given, output_dir=run, **values)) == status
 
 

@@ -168,12 +168,6 @@ def test_an_override_of_examples_changes_batches_and_the_input_spec():
     assert list(first_batch(problem)[0]) == list(problem.input_spec(HPARAMS)) == ["y"]
 
 
-def test_donor_is_another_name_for_the_warm_start_assets():
-    problem = t2x.Problem()
-    problem.donor = Path("a")
-    assert problem.warm_start_assets == problem.donor == Path("a")
-
-
 @pytest.mark.parametrize("tracks", [True, False])
 def test_tracking_of_opened_files_can_be_turned_off(tracks):
     def samples(split):

@@ -79,4 +79,4 @@ def not_covered(path: str) -> str:
         if prefixes
         else "Check its spelling, or copy its Python source from TensorFlow 1.15 into your program."
     )
-    return f"t2x does not cover tf.contrib.{path}. {fix} docs/contrib.md lists what is covered."
+    return f"t2x does not cover tf.contrib.{path}. {fix} docs/api/notes.md lists what is covered."

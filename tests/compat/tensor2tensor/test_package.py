@@ -156,7 +156,6 @@ def test_a_cluster_trains_a_tensor2tensor_model():
 @pytest.mark.parametrize(
     ("given", "taken"),
     [
-        # These command lines worked before the package could be used, and keep their meaning.
         (
             "transformer transformer_base translate_dates",
             "transformer transformer_base translate_dates",
@@ -172,10 +171,6 @@ def test_a_cluster_trains_a_tensor2tensor_model():
         (
             "transformer transformer_relative translate_dates",
             "t2t.transformer t2t.transformer_relative translate_dates",
-        ),
-        (
-            "transformer transformer_base translate_dates pos=emb",
-            "t2t.transformer t2t.transformer_base translate_dates",
         ),
         (
             "transformer transformer_base translate_dates poss=emb",
@@ -196,6 +191,12 @@ def test_a_shared_name_is_t2xs_unless_the_run_needs_tensor2tensor(given, taken):
     names = RunOptions(model, hparams_set, "".join(hparams), problem=problem)
     names = qualified(names, DataOptions(FIXTURE / "data"), None)
     assert f"{names.model} {names.hparams_set} {names.problem}" == taken
+
+
+def test_an_override_never_chooses_the_model():
+    names = RunOptions("transformer", "transformer_base", "pos=emb", problem="translate_dates")
+    with pytest.raises(t2x.UsageError, match=r"--model=t2t\.transformer"):
+        qualified(names, DataOptions(FIXTURE / "data"), None)
 
 
 @pytest.mark.parametrize(
