@@ -2,12 +2,16 @@
 
 import json
 import os
+import re
+import shlex
+import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
+from forking import warm_python
 
 from t2x.cli import trainer
 from t2x.run_dir.checkpoints import find_checkpoint
@@ -18,6 +22,10 @@ TOYS = str(ROOT / "tests" / "toys.py")
 FIXTURES = ROOT / "tests" / "fixtures"
 TOY = {"usr_dir": TOYS, "model": "net", "hparams_set": "toy", "random_seed": 1}
 TEXT = {"model": "transformer", "hparams_set": "transformer_toy", "problem": "reversed"}
+# The module of each command in [project.scripts], by its name without "t2x-".
+COMMANDS = dict(
+    re.findall(r'^t2x-(\S+) = "(\S+):main"$', (ROOT / "pyproject.toml").read_text(), re.MULTILINE)
+)
 
 
 def flags(**values):
@@ -69,17 +77,29 @@ def wait_until(condition, seconds=90):
         time.sleep(0.05)
 
 
+def shell_commands():
+    """Returns shell functions that run `python` and each t2x command through `warm_python`."""
+    python = shlex.quote(warm_python())
+    programs = {f"t2x-{name}": f"{python} -m {module}" for name, module in COMMANDS.items()}
+    programs["python"] = python
+    return "".join(f'{name}() {{ {program} "$@"; }}\n' for name, program in programs.items())
+
+
 class Process:
-    """A command as a real process, with its output in a file."""
+    """A command as a real process, with its output in a file.
+
+    It starts with TensorFlow imported, unless `fresh` is true.
+    """
 
     started = []  # noqa: RUF012
 
-    def __init__(self, command, arguments, env=None, **options):
+    def __init__(self, command, arguments, env=None, fresh=False, **options):
+        self.python = sys.executable if fresh else warm_python()
         self.log = Path(f"process-{len(self.started)}.log").absolute()
         env = {k: v if isinstance(v, str) else json.dumps(v) for k, v in (env or {}).items()}
         with self.log.open("w") as file:
             self.popen = subprocess.Popen(
-                [sys.executable, "-m", f"t2x.cli.{command}", *arguments],
+                [self.python, "-m", COMMANDS[command], *arguments],
                 env={**os.environ, **env},
                 stdout=file,
                 stderr=subprocess.STDOUT,
@@ -100,5 +120,7 @@ class Process:
         return self.output
 
     def kill(self):
-        self.popen.kill()
+        # On SIGRTMIN, the stand-in kills the forked process and waits until it has gone.
+        is_forked = sys.platform == "linux" and self.python != sys.executable
+        self.popen.send_signal(signal.SIGRTMIN if is_forked else signal.SIGKILL)
         self.popen.wait()
