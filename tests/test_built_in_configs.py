@@ -41,7 +41,7 @@ GIVEN = {
 def test_a_built_in_gin_file_takes_a_step_and_scores(name, request):
     given = dict(GIVEN[name])
     if "pretrained" in given:
-        # Only these need PyTorch, which scripts/check_install.py does not install.
+        # Only these need PyTorch, which scripts/checks/check_install.py does not install.
         given["pretrained"] = request.getfixturevalue("published")(given["pretrained"])
     Path("scored.tsv").write_text("".join(f"a {n}\tb {n}\t{n / 2}\n" for n in range(30)))
     Path("tagged.txt").write_text("Ada B-X\nran O\n\n" * 30)

@@ -20,7 +20,7 @@ from t2x.tasks.lookup import make_problem
 
 Command = list[str | Path]
 
-SCRIPTS = environments.ROOT / "scripts"
+SCRIPTS = environments.ROOT / "scripts/benchmarks"
 ROUNDS = 3
 SIDES = {"source": "inputs", "target": "targets"}
 

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="session")
 def parity():
-    return runpy.run_path(str(ROOT / "scripts/pretrained_parity.py"))
+    return runpy.run_path(str(ROOT / "scripts/checks/pretrained_parity.py"))
 
 
 @pytest.mark.parametrize(

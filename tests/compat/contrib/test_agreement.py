@@ -1,4 +1,4 @@
-"""Compares t2x's `tf.contrib` with the results that scripts/contrib_reference.py recorded."""
+"""Compares t2x's `tf.contrib` with the results that scripts/fixtures/contrib_reference.py recorded."""
 
 import ast
 import importlib

@@ -1,7 +1,7 @@
 """Compares the logits of Tensor2Tensor's models under t2t-trainer and under t2x-trainer.
 
-    TF_1_15_PYTHON scripts/t2t_models/parity.py WORK
-    python scripts/t2t_models/parity.py WORK
+    TF_1_15_PYTHON scripts/checks/t2t_models/parity.py WORK
+    python scripts/checks/t2t_models/parity.py WORK
 
 The first command trains each model and evaluates it. The second evaluates the same training
 directories, and exits with status 1 if a logit differs by more than the tolerance.

@@ -1,6 +1,6 @@
 """Builds the wheel, installs it with pip into empty environments, and runs the main jobs there.
 
-Usage: python scripts/check_install.py [highest] [lowest] [lowest-export]
+Usage: python scripts/checks/check_install.py [highest] [lowest] [lowest-export]
 
 With no name, it checks what the README's command installs today on this Python. A name checks an
 end of the ranges in pyproject.toml, and also runs the tests that depend most on other libraries.
@@ -17,9 +17,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from environments import ROOT, THIS_PYTHON, environment
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+from environments import ROOT, THIS_PYTHON, environment
 
 
 class Setup(NamedTuple):
@@ -38,6 +40,7 @@ ENDS = {
 # The tests to run at the ends, by a package that they need.
 TESTS = {
     "t2x": [
+        "tests/data/test_generated_data.py::test_a_download_that_breaks_off_is_tried_again",
         "tests/estimator/test_estimator.py",
         "tests/experiment/test_schedules.py",
         "tests/run_dir/test_formats.py",
@@ -104,7 +107,7 @@ def check(setup: Setup, wheel: Path, work: Path, with_tests: bool) -> None:
     def run(program: str, *arguments: str | Path, folder: Path = work) -> None:
         subprocess.run([tools / program, *arguments], cwd=folder, env=variables, check=True)
 
-    run("python", "-I", ROOT / "scripts/main_jobs.py", setup.extras)
+    run("python", "-I", ROOT / "scripts/checks/main_jobs.py", setup.extras)
     if with_tests:
         # These come only now, so that the jobs cannot use one that t2x forgot to declare.
         wanted = ["pytest", "hypothesis", "moto[s3]", "flask", "flask-cors"]

@@ -1,6 +1,6 @@
 """Measures the peak memory of reading a table to train and to decode, at two sizes.
 
-Usage: python scripts/reader_memory.py ROWS [FORMAT...]. The second size is ten times ROWS.
+Usage: python scripts/benchmarks/reader_memory.py ROWS [FORMAT...]. The second size is ten times ROWS.
 """
 
 import os

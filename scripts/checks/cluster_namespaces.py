@@ -1,7 +1,7 @@
 """Runs a job whose tasks share only an S3 server, cuts a link for a while, and kills the chief.
 
 Each task has its own network and mount namespaces. It needs root, iproute2 and moto.
-Usage: python scripts/cluster_namespaces.py
+Usage: python scripts/checks/cluster_namespaces.py
 """
 
 import contextlib

@@ -1,6 +1,6 @@
 """Compares fine-tuning under t2x-trainer with transformers' Trainer on PyTorch.
 
-    python scripts/fine_tuning_speed.py WORK TRAIN.csv [MODEL]
+    python scripts/benchmarks/fine_tuning_speed.py WORK TRAIN.csv [MODEL]
 
 TRAIN.csv has a text and a class in each row, under a header. Each system fine-tunes the same model
 in float32 with Adam and clipping, for one epoch over the same sample of rows, in batches of 32. They
@@ -89,6 +89,8 @@ def main(folder: str, data: str, name: str = "sentence-transformers/all-MiniLM-L
 
 
 if __name__ == "__main__":
+    # This folder is a package, and on the path its modules would hide others, such as ctranslate2.
+    sys.path[0] = str(Path(__file__).resolve().parents[1])
     if sys.argv[1] == "--transformers":
         train_with_transformers(*sys.argv[2:])
     else:

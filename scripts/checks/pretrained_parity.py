@@ -1,6 +1,6 @@
 """Compares published models under t2x with the same models in Hugging Face's transformers.
 
-    python scripts/pretrained_parity.py WORK [NAME ...]
+    python scripts/checks/pretrained_parity.py WORK [NAME ...]
 
 For each model it compares the token ids, the logits and the greedy outputs of the untrained run.
 It then compares the logits after one step with those of the exported folder. It exits with status

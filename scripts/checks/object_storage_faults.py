@@ -1,6 +1,6 @@
 """Trains into SeaweedFS while the trainer is killed during uploads and the store is stopped.
 
-Needs `weed` on the PATH. Usage: python scripts/object_storage_faults.py
+Needs `weed` on the PATH. Usage: python scripts/checks/object_storage_faults.py
 """
 
 import contextlib

@@ -1,6 +1,6 @@
 """Trains the quickstart on one core, asynchronously on two, and by all-reduce on two.
 
-Usage: python scripts/cluster_quickstart.py
+Usage: python scripts/checks/cluster_quickstart.py
 """
 
 import os

@@ -1,7 +1,7 @@
 """Runs a cluster under a single-node Slurm, which preempts the job and requeues it.
 
 It needs root, iproute2 and Debian's slurmctld, slurmd and slurm-client.
-Usage: unshare --net python scripts/slurm_preemption.py
+Usage: unshare --net python scripts/checks/slurm_preemption.py
 """
 
 import contextlib

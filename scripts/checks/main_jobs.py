@@ -1,6 +1,6 @@
 """Runs t2x's main jobs on tiny inputs, in the current folder, and checks what they give.
 
-Usage: python scripts/main_jobs.py EXTRAS
+Usage: python scripts/checks/main_jobs.py EXTRAS
 
 check_install.py runs this in a new environment. It imports only what installing t2x brings, so that
 a missing dependency shows. Most commands run in this process, so that TensorFlow loads only once.

@@ -1,6 +1,6 @@
 """Takes one training step with every model in Tensor2Tensor's registry, and lists the failures.
 
-    python scripts/t2t_models/one_step.py WORK [MODEL ...]
+    python scripts/checks/t2t_models/one_step.py WORK [MODEL ...]
 
 With t2x's Python it runs t2x-trainer. With a Python that has TensorFlow 1.15 it runs t2t-trainer
 with the same flags, which shows whether a failure is Tensor2Tensor's own. Each model's log and run

@@ -1,6 +1,6 @@
 """Kills a Transformer run at random moments, and compares it with one that was not interrupted.
 
-Usage: python scripts/kill_and_resume.py [KILLS]
+Usage: python scripts/checks/kill_and_resume.py [KILLS]
 """
 
 import random
