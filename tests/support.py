@@ -94,12 +94,13 @@ class Process:
     started = []  # noqa: RUF012
 
     def __init__(self, command, arguments, env=None, fresh=False, **options):
-        self.python = sys.executable if fresh else warm_python()
+        python = sys.executable if fresh else warm_python()
+        self._is_forked = not fresh and sys.platform == "linux"
         self.log = Path(f"process-{len(self.started)}.log").absolute()
         env = {k: v if isinstance(v, str) else json.dumps(v) for k, v in (env or {}).items()}
         with self.log.open("w") as file:
             self.popen = subprocess.Popen(
-                [self.python, "-m", COMMANDS[command], *arguments],
+                [python, "-m", COMMANDS[command], *arguments],
                 env={**os.environ, **env},
                 stdout=file,
                 stderr=subprocess.STDOUT,
@@ -121,6 +122,5 @@ class Process:
 
     def kill(self):
         # On SIGRTMIN, the stand-in kills the forked process and waits until it has gone.
-        is_forked = sys.platform == "linux" and self.python != sys.executable
-        self.popen.send_signal(signal.SIGRTMIN if is_forked else signal.SIGKILL)
+        self.popen.send_signal(signal.SIGRTMIN if self._is_forked else signal.SIGKILL)
         self.popen.wait()

@@ -10,7 +10,7 @@ from support import ROOT, Process, flags, records
 
 from t2x.cli import trainer
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.grappler]
 NARROW = "hidden_size=16,filter_size=16,num_hidden_layers=1"
 TEXT = {"train_data": "pairs.tsv", "problem_options": "vocab_type=word", "hparams": NARROW}
 GIVEN = {
@@ -59,7 +59,7 @@ def test_a_built_in_gin_file_takes_a_step_and_scores(name, request):
 
 def test_the_trainer_is_quiet():
     given = flags(gin_file="dates", schedule="test", hparams=NARROW)
-    output = Process("trainer", given).ends_with(0)
+    output = Process("trainer", given, fresh=True).ends_with(0)
     assert output.startswith("Generating data")
     # After one step the model never ends an output, which is all that there is to warn of.
     warnings = [line for line in output.splitlines() if "warning" in line.lower()]

@@ -235,7 +235,7 @@ def test_the_launcher_finishes_a_job_and_bounds_its_restarts():
 
 
 def test_the_launchers_death_leaves_no_orphan():
-    launcher = Process("launch", ["--evaluator", "--", *flags(**TOY, **ENDLESS)])
+    launcher = Process("launch", ["--evaluator", "--", *flags(**TOY, **ENDLESS)], fresh=True)
     launcher.wait_for("[evaluator:0]")
     pids = task_pids(launcher).values()
     assert len(pids) == 4 and all(map(is_alive, pids))

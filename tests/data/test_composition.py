@@ -1,12 +1,12 @@
 """Composed problems, overrides of the base classes, custom vocabularies and the audit hook."""
 
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from support import warm_python
 
 import t2x
 from t2x import data
@@ -194,4 +194,4 @@ def test_a_built_in_problem_installs_no_audit_hook():
         "import sys, t2x; sys.addaudithook = None;"
         "t2x.registry.problem('languagemodel_toy')().prepare()"
     )
-    subprocess.run([sys.executable, "-c", code], check=True)
+    subprocess.run([warm_python(), "-c", code], check=True)

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import gin
@@ -12,7 +11,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from programs import old_estimator as old
-from support import FIXTURES
+from support import FIXTURES, warm_python
 
 import t2x
 from t2x.cluster.launcher import free_addresses
@@ -89,7 +88,7 @@ def test_train_and_evaluate_runs_on_a_cluster(other):
     tasks = [
         subprocess.Popen(
             [
-                sys.executable,
+                warm_python(),
                 "-c",
                 program,
                 str(Path("model").absolute()),

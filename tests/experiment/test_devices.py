@@ -80,6 +80,7 @@ def test_a_server_has_the_threads_that_were_asked_for():
         "trainer",
         arguments,
         {"TF_CONFIG": config, "TF_NUM_INTRAOP_THREADS": "1", "TF_NUM_INTEROP_THREADS": "1"},
+        fresh=True,
     )
     task.wait_for("Serving as")
     names = list(threads(task.popen.pid).values())

@@ -1,14 +1,13 @@
 """Registered input_fns and Estimators, compared with what Estimator itself does."""
 
 import subprocess
-import sys
 from pathlib import Path
 
 import estimator_toys as toys
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import assert_same, flags, records, train, weights
+from support import assert_same, flags, records, train, warm_python, weights
 
 import t2x
 from t2x.cli import exporter
@@ -150,6 +149,6 @@ def test_an_export_takes_examples_as_estimators_own_does():
     assert exporter.main(flags(output_dir="run", problem="served_rows", export_examples=False)) == 0
     own = create(toys.wide_and_deep, "run").export_saved_model("own", toys.receiver_fn).decode()
     folders = [own, *Path("run/export/best").iterdir(), "run/export/9"]
-    done = subprocess.run([sys.executable, "-c", SERVE, *folders], capture_output=True, text=True)
+    done = subprocess.run([warm_python(), "-c", SERVE, *folders], capture_output=True, text=True)
     lines = done.stdout.splitlines()
     assert len(lines) == 3 and len(set(lines)) == 1, done

@@ -146,6 +146,7 @@ def test_a_signal_finishes_the_step_and_the_evaluation_is_made_up(number):
 
 
 @pytest.mark.slow
+@pytest.mark.grappler
 def test_kill_9_in_the_midst_of_saving():
     shared = {"hparams": NOISY, "train_steps": 300}
     given = flags(

@@ -28,8 +28,9 @@ def warm_python():
 
     It takes `-c`, `-m` or a script. In the process that it starts, `sys.executable` is this program
     again, so the trainers of t2x-launch and t2x-sweep start quickly too. It runs the real Python if
-    it gets another option, or another value of a variable that is read at start-up. SIGSTOP does not
-    reach the forked process.
+    it gets another option, or another value of a variable that is read at start-up. The forked
+    process has a process id of its own, and gets no SIGSTOP, namespace or further descriptor from the
+    program.
     """
     if sys.platform != "linux":
         return _PYTHON

@@ -1,12 +1,11 @@
 import json
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import TEXT, flags, records, train
+from support import TEXT, flags, records, train, warm_python
 
 import t2x
 from t2x import registry
@@ -49,7 +48,7 @@ def test_an_export_in_a_fresh_process_equals_the_decoder(kind):
         **{**TEXT, "problem": "translate_text"}, **given, schedule="train", hparams="ema_decay=0.9"
     )
     assert exporter.main(["--output_dir=run"]) == 0
-    command = [sys.executable, "-c", WITHOUT_T2X, kind, "run/export/40", *TEXTS]
+    command = [warm_python(), "-c", WITHOUT_T2X, kind, "run/export/40", *TEXTS]
     outputs, scores = json.loads(subprocess.check_output(command))
     expected = t2x.Predictor("run").predict_records([t if t.strip() else None for t in TEXTS])
     assert outputs == [record["outputs"] for record in expected] and outputs[0]

@@ -74,6 +74,7 @@ def test_warm_starts_exports_averages_and_reports(bucket, new_machine, capfd):
     assert re.findall(r"^(\S+) +finished", capfd.readouterr().out, re.M) == ["run", "run-average"]
 
 
+@pytest.mark.usefixtures("warm_children")
 def test_a_sweep_keeps_its_trials_in_the_bucket(bucket, capfd):
     given = flags(**TOY, output_dir=f"{bucket}/sweep", hparams_range="toy_scores", trials=1)
     assert not sweep.main(given)
@@ -81,6 +82,7 @@ def test_a_sweep_keeps_its_trials_in_the_bucket(bucket, capfd):
     assert steps(downloaded(f"{bucket}/sweep") / "trial-0")[-1] == 20
 
 
+@pytest.mark.grappler
 def test_a_second_trainer_is_refused_until_the_first_is_killed(bucket, said):
     given = {"hparams": "sleep=0.02", "save_checkpoints_steps": 5, "schedule": "train"}
     first = Process("trainer", flags(**TOY, **given, output_dir=f"{bucket}/run", train_steps=0))

@@ -15,6 +15,7 @@ from t2x.run_dir.best import Goal
 from t2x.sweep.ledger import Ledger, Trial
 from t2x.sweep.search import Search
 
+pytestmark = pytest.mark.usefixtures("warm_children")
 LOSS = Goal("eval", "loss", True)
 
 
@@ -76,6 +77,7 @@ def test_a_bad_range_is_refused_before_any_trial(name, low, words, said):
 
 
 @pytest.mark.slow
+@pytest.mark.grappler
 def test_a_sweep_survives_a_failure_and_an_interruption_and_its_best_trial_is_reproducible(
     capsys, monkeypatch
 ):

@@ -11,7 +11,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import ROOT, Process, assert_same, flags, records, snapshot, steps, weights
+from support import (
+    ROOT,
+    Process,
+    assert_same,
+    flags,
+    records,
+    snapshot,
+    steps,
+    warm_python,
+    weights,
+)
 
 import t2x
 from t2x import registry
@@ -138,7 +148,7 @@ def test_a_script_can_import_the_packages_commands_without_gym():
         "assert callable(sys.modules['script_usr_dir'].t2t_datagen.main);"
         "assert 'gym' not in sys.modules"
     )
-    subprocess.run([sys.executable, "-c", program], check=True)
+    subprocess.run([warm_python(), "-c", program], check=True)
 
 
 def test_a_t2x_model_trains_on_a_tensor2tensor_problem():
@@ -272,7 +282,7 @@ def test_without_the_package_the_error_gives_the_two_commands(arguments):
     program = "import sys; sys.modules['tensor2tensor'] = None; import t2x.cli.trainer as t"
     program += "; sys.exit(t.main())"
     done = subprocess.run(
-        [sys.executable, "-c", program, *arguments], capture_output=True, text=True
+        [warm_python(), "-c", program, *arguments], capture_output=True, text=True
     )
     assert done.returncode == 2
     assert "pip install '.[t2t]'\n  pip install --no-deps tensor2tensor==1.15.7" in done.stderr

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support import COMMANDS, warm_python
 
 from t2x.cli import run
 
@@ -66,14 +67,15 @@ getattr(tf, "placeholder")
 """
 
 
-def python(*arguments):
-    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+def t2x_run(python, *arguments):
+    command = [python, "-m", COMMANDS["run"], *arguments]
+    return subprocess.run(command, capture_output=True, text=True)
 
 
 @pytest.mark.slow
 def test_a_tensorflow_1_program_runs_with_its_flags_its_children_and_its_status():
     Path("old.py").write_text(TF1_PROGRAM)
-    done = python("-m", "t2x.cli.run", "old.py", "--tf_api=5", "rest")
+    done = t2x_run(sys.executable, "old.py", "--tf_api=5", "rest")
     assert done.returncode == 7, done.stderr
     assert done.stderr.startswith("t2x-run: using the API of TensorFlow 1, because old.py:6 uses")
     assert "flag 5, arguments ['old.py', 'rest']" in done.stderr
@@ -83,7 +85,7 @@ def test_a_tensorflow_1_program_runs_with_its_flags_its_children_and_its_status(
 def test_a_tensorflow_2_module_runs_and_its_traceback_starts_in_its_own_code():
     Path("app").mkdir()
     Path("app/__main__.py").write_text(TF2_MODULE)
-    done = python("-m", "t2x.cli.run", "--tf_api", "2", "-m", "app")
+    done = t2x_run(warm_python(), "--tf_api", "2", "-m", "app")
     assert done.returncode == 1 and done.stdout.endswith("True True\n"), done.stderr
     assert "already has the API of TensorFlow 2" in done.stdout
     assert "TensorFlow 2, because of --tf_api" in done.stderr
