@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from t2x.cli.exits import command
 from t2x.cli.flags import Command, existing_run_dir, options_from_flags
-from t2x.config.options import Options, option
+from t2x.config.options import OptionGroup, option
 from t2x.errors import UsageError
 from t2x.run_dir.directory import RunDir
 from t2x.system import process
@@ -14,7 +14,7 @@ from t2x.system.console import log
 
 
 @dataclass(frozen=True)
-class AverageFlags(Options):
+class AverageFlags(OptionGroup):
     """Averaging"""
 
     last: int = option(5, "Average the newest N checkpoints.", least=1)

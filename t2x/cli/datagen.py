@@ -8,7 +8,7 @@ from t2x.cli.exits import command
 from t2x.cli.flags import Command, GinFlags, options_from_flags
 from t2x.cli.settings import load_settings, show_registry
 from t2x.config import plugins
-from t2x.config.options import Options, RunOptions, Settings, option
+from t2x.config.options import OptionGroup, RunOptions, Settings, option
 from t2x.errors import UsageError
 from t2x.system.console import log, log_facts
 
@@ -16,7 +16,7 @@ _DATA_FLAGS = ("data_dir", "tmp_dir", "train_data", "eval_data", "test_data", "p
 
 
 @dataclass(frozen=True)
-class DatagenFlags(Options):
+class DatagenFlags(OptionGroup):
     """Several problems"""
 
     exclude_problems: str = option(

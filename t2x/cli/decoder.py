@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from t2x.cli.exits import command
 from t2x.cli.flags import Command, existing_run_dir, options_from_flags
-from t2x.config.options import DataOptions, DecodeOptions, DeviceOptions, Options, option
+from t2x.config.options import DataOptions, DecodeOptions, DeviceOptions, OptionGroup, option
 from t2x.config.overrides import resolve
 from t2x.errors import UsageError
 from t2x.system import process
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class DecoderFlags(Options):
+class DecoderFlags(OptionGroup):
     """Other things to do"""
 
     decode_interactive: bool = option(

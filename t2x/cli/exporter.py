@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from t2x.cli.exits import command
 from t2x.cli.flags import Command, existing_run_dir, options_from_flags
-from t2x.config.options import Options, option
+from t2x.config.options import OptionGroup, option
 from t2x.config.overrides import Overrides
 from t2x.system import process
 
 
 @dataclass(frozen=True)
-class ExportFlags(Options):
+class ExportFlags(OptionGroup):
     """Exporting"""
 
     export_dir: str | None = option(

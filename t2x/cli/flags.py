@@ -12,12 +12,12 @@ from absl import flags
 
 from t2x.config import plugins
 from t2x.config.hparams import DECODE_DEFAULTS, DEFAULTS
-from t2x.config.options import GROUPS, Options, option, scalar_type
+from t2x.config.options import GROUPS, OptionGroup, option, scalar_type
 from t2x.config.overrides import conform, literal
 from t2x.errors import UsageError, unknown
 from t2x.run_dir.directory import RunDir
 
-_OptionsT = TypeVar("_OptionsT", bound=Options)
+_OptionsT = TypeVar("_OptionsT", bound=OptionGroup)
 
 _REPEATABLE = (
     "gin_file",
@@ -31,7 +31,7 @@ _REPEATABLE = (
 
 
 @dataclass(frozen=True)
-class GinFlags(Options):
+class GinFlags(OptionGroup):
     """Configuration"""
 
     gin_file: Sequence[str] = option((), "A gin file, or the name of a built-in one. Repeatable.")
@@ -50,7 +50,7 @@ class Command:
     Attributes:
         name: The name of the executable.
         summary: The description that --help starts with.
-        own: Options classes, all of whose fields are flags of this command.
+        own: Option groups, all of whose fields are flags of this command.
         shared: The names of the other run options that it accepts. None accepts all of them.
         arguments: The usage text of the positional arguments, or empty if it takes none.
     """

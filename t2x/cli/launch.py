@@ -13,7 +13,7 @@ from t2x.cli.flags import Command, options_from_flags
 from t2x.cluster import manifests
 from t2x.cluster.launcher import Launcher, free_addresses
 from t2x.cluster.roles import Role, Task, check_mode
-from t2x.config.options import Options, option
+from t2x.config.options import OptionGroup, option
 from t2x.errors import UsageError
 from t2x.system import url_secrets
 from t2x.system.console import log
@@ -22,7 +22,7 @@ from t2x.system.urls import is_url
 
 
 @dataclass(frozen=True)
-class LaunchFlags(Options):
+class LaunchFlags(OptionGroup):
     """The cluster"""
 
     workers: int = option(2, "The number of trainers, including the chief.", least=1)

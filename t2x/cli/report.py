@@ -10,7 +10,7 @@ from rich.cells import cell_len, set_cell_size
 
 from t2x.cli.exits import command
 from t2x.cli.flags import Command, options_from_flags
-from t2x.config.options import Options, option
+from t2x.config.options import OptionGroup, option
 from t2x.errors import UsageError
 from t2x.report.page import page
 from t2x.report.summary import find_runs, notes, table
@@ -19,7 +19,7 @@ from t2x.system.console import log
 
 
 @dataclass(frozen=True)
-class ReportFlags(Options):
+class ReportFlags(OptionGroup):
     """Reporting"""
 
     html: str | None = option(None, "Also write a page with curves and samples here.", path=True)

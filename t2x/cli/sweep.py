@@ -16,7 +16,7 @@ from t2x.cli.exits import command
 from t2x.cli.flags import Command, GinFlags, options_from_flags
 from t2x.cli.settings import load_hparams, load_settings, show_registry
 from t2x.config.hparams import HParams
-from t2x.config.options import Options, option
+from t2x.config.options import OptionGroup, option
 from t2x.config.overrides import format_overrides
 from t2x.config.ranges import RangedHParams
 from t2x.errors import RunError, UsageError, unknown
@@ -39,7 +39,7 @@ _FLAGS_THAT_MAY_CHANGE = ("trials", "parallel", "prune")
 
 
 @dataclass(frozen=True)
-class SweepFlags(Options):
+class SweepFlags(OptionGroup):
     """The sweep"""
 
     hparams_range: str | None = option(None, "Registered hparams range.")

@@ -7,14 +7,14 @@ from pathlib import Path
 from t2x.cli.exits import command
 from t2x.cli.flags import Command, options_from_flags
 from t2x.compat.t2t_files.directory import saved_flags
-from t2x.config.options import DataOptions, Options, option
+from t2x.config.options import DataOptions, OptionGroup, option
 from t2x.errors import UsageError
 from t2x.run_dir.directory import RunDir
 from t2x.system.console import log
 
 
 @dataclass(frozen=True)
-class ConvertFlags(Options):
+class ConvertFlags(OptionGroup):
     """Converting"""
 
     t2t_dir: str | None = option(

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from t2x.cli.exits import command
 from t2x.cli.flags import Command, options_from_flags
-from t2x.config.options import Options, option
+from t2x.config.options import OptionGroup, option
 from t2x.errors import UsageError
 
 
 @dataclass(frozen=True)
-class RunFlags(Options):
+class RunFlags(OptionGroup):
     """Running"""
 
     tf_api: int | None = option(

@@ -72,7 +72,7 @@ def absolute(
     return whole
 
 
-class Options:
+class OptionGroup:
     """A base for frozen dataclasses that checks each field against its type and traits."""
 
     def __post_init__(self) -> None:
@@ -97,7 +97,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class RunOptions(Options):
+class RunOptions(OptionGroup):
     """What to run.
 
     These options are set by flags or in gin. In Python they are arguments of `create_experiment`,
@@ -132,7 +132,7 @@ class RunOptions(Options):
 
 
 @dataclass(frozen=True)
-class DataOptions(Options):
+class DataOptions(OptionGroup):
     """Data options.
 
     They say where a problem reads and stores its data. Each field is also a flag and a gin
@@ -176,7 +176,7 @@ class DataOptions(Options):
 
 
 @dataclass(frozen=True)
-class TrainOptions(Options):
+class TrainOptions(OptionGroup):
     """Training options.
 
     They set the length of training, its logging, its checkpoints and a warm start. Each field is
@@ -251,7 +251,7 @@ class TrainOptions(Options):
 
 
 @dataclass(frozen=True)
-class EvalSet(Options):
+class EvalSet(OptionGroup):
     """A named set of examples that is scored at each evaluation.
 
     Pass a list of these as `EvalOptions.eval_set`. The flag `--eval_set` takes the same fields.
@@ -283,7 +283,7 @@ class EvalSet(Options):
 
 
 @dataclass(frozen=True)
-class EvalOptions(Options):
+class EvalOptions(OptionGroup):
     """Evaluation options.
 
     They set when to evaluate, on which sets, and when to stop early. Each field is also a gin
@@ -351,7 +351,7 @@ class EvalOptions(Options):
 
 
 @dataclass(frozen=True)
-class DecodeOptions(Options):
+class DecodeOptions(OptionGroup):
     """Decoding options.
 
     They set what to decode, with which checkpoint, and where the outputs go. Each field is also a
@@ -408,7 +408,7 @@ class DecodeOptions(Options):
 
 
 @dataclass(frozen=True)
-class DeviceOptions(Options):
+class DeviceOptions(OptionGroup):
     """Device options.
 
     They set the devices and threads of one process. Each field is also a flag and a gin parameter.
@@ -439,7 +439,7 @@ class DeviceOptions(Options):
 
 
 @dataclass(frozen=True)
-class ClusterOptions(Options):
+class ClusterOptions(OptionGroup):
     """Cluster options.
 
     They set the tasks of a cluster and how they train together. Each field is also a gin parameter

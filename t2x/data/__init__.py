@@ -32,8 +32,8 @@ if TYPE_CHECKING:
     from t2x.data.files.word_vectors import WordVectors, save_vectors
     from t2x.data.input_context import InputContext
     from t2x.data.input_fns.problem import InputFnProblem
-    from t2x.data.parts import Batcher, Encoder, IdentityEncoder, Metric, Part, Source
     from t2x.data.problem import Problem
+    from t2x.data.problem_parts import Batcher, Encoder, IdentityEncoder, Metric, Part, Source
     from t2x.data.record_problem import ComposedProblem, RecordProblem
     from t2x.data.sources import FileSource, FunctionSource
     from t2x.data.synthetic.drawing import shapes as synthetic_shapes

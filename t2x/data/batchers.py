@@ -7,12 +7,12 @@ import tensorflow as tf
 
 from t2x.config.hparams import HParams
 from t2x.data.input_context import InputContext
-from t2x.data.parts import Batcher
 from t2x.data.pipeline import records
 from t2x.data.pipeline.example_batches import shuffled_batches
 from t2x.data.pipeline.hold_out import HoldOut
 from t2x.data.pipeline.token_batches import plan_batches, token_batches
 from t2x.data.problem import take_count
+from t2x.data.problem_parts import Batcher
 from t2x.data.types import Tensors
 from t2x.errors import UsageError
 from t2x.estimator.internals import without_autograph

@@ -3,8 +3,10 @@
 import types
 from typing import Any
 
-from t2x.data.vocab import special_ids
 from t2x.errors import UsageError
+
+# The special ids of the vocabularies that t2x learns. Other code asks the vocabulary for them.
+PAD, EOS, UNKNOWN = 0, 1, 2
 
 
 class _NotDescribed(UsageError, AttributeError):
@@ -26,10 +28,10 @@ class Description(types.SimpleNamespace):
         unk_id: The id of an unknown token. 2 by default.
     """
 
-    pad_id = special_ids.PAD
-    eos_id = special_ids.EOS
-    bos_id = special_ids.PAD
-    unk_id = special_ids.UNKNOWN
+    pad_id = PAD
+    eos_id = EOS
+    bos_id = PAD
+    unk_id = UNKNOWN
 
     def __getattr__(self, name: str) -> Any:
         raise _NotDescribed(

@@ -15,11 +15,11 @@ from t2x.data.batchers import ExampleBatcher
 from t2x.data.description import Description
 from t2x.data.input_context import InputContext
 from t2x.data.input_reader import InputReader
-from t2x.data.parts import Batcher, Encoder, IdentityEncoder, Metric, Part, Source
 from t2x.data.pipeline import generation, hold_out, records, store, user_code
 from t2x.data.pipeline.stored_data import StoredData
 from t2x.data.pipeline.token_batches import INDEX
 from t2x.data.problem import Coverage, Problem, feature_spec, overrides
+from t2x.data.problem_parts import Batcher, Encoder, IdentityEncoder, Metric, Part, Source
 from t2x.data.sources import MissingSource, TableSource
 from t2x.data.types import (
     Arrays,

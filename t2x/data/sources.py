@@ -9,7 +9,7 @@ from t2x.data.files.cells import Row
 from t2x.data.files.columns import Chosen, Columns, Role
 from t2x.data.files.paths import expand_folders
 from t2x.data.files.table import TABLE_OPTIONS, Table, open_table
-from t2x.data.parts import Source
+from t2x.data.problem_parts import Source
 from t2x.data.types import Options, Sample
 from t2x.errors import UsageError
 from t2x.system.console import log

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from t2x.data.batchers import TokenBatcher
 from t2x.data.encoders.text import TextEncoder
-from t2x.data.parts import Batcher
+from t2x.data.problem_parts import Batcher
 from t2x.data.record_problem import RecordProblem
 from t2x.data.types import Arrays, Decoded, Sample
 from t2x.data.vocab.vocabulary import Vocabulary

@@ -2,14 +2,27 @@
 
 import contextlib
 import dataclasses
+from collections.abc import Callable
 
+from t2x import estimator
 from t2x.errors import UsageError, unknown
+from t2x.estimator.types import Coordinator, Session
 from t2x.experiment.evaluation import Evaluator
 from t2x.inference.inference_session import InferenceSession
 from t2x.inference.inputs import EvalInput
 from t2x.modeling.model_fn import BaseModelFn
 from t2x.run_dir.checkpoints import Checkpoint
 from t2x.system.console import log
+
+
+class PreflightHook(estimator.SessionRunHook):
+    """Calls `check` once for each session. Add it after the hook that saves step 0."""
+
+    def __init__(self, check: Callable[[], None]) -> None:
+        self._check = check
+
+    def after_create_session(self, session: Session, coord: Coordinator) -> None:
+        self._check()
 
 
 def preflight(

@@ -13,6 +13,7 @@ from t2x.estimator.internals import debugger_hook
 from t2x.estimator.types import Hook
 from t2x.experiment.inline_evaluation import InlineEvaluation
 from t2x.experiment.inputs import training_shard
+from t2x.experiment.preflight import PreflightHook
 from t2x.experiment.resolution import is_fine_tuning, steps_in_an_epoch
 from t2x.experiment.run_config import RunConfig
 from t2x.hooks import cluster
@@ -20,7 +21,6 @@ from t2x.hooks.evaluating import EarlyStopHook, EvaluateHook
 from t2x.hooks.live_scoring import LiveScoreHook
 from t2x.hooks.logging import LogHook, ProgressBarHook
 from t2x.hooks.overview import OverviewHook
-from t2x.hooks.preflight import PreflightHook
 from t2x.hooks.profile import ProfileHook
 from t2x.hooks.progress import Progress, StepHook, StopHook
 from t2x.hooks.restore import RestoreHook, TruncateMetricsHook

@@ -13,7 +13,7 @@ from t2x.data.files.columns import TEXT, Role
 from t2x.data.files.download import fetch as download
 from t2x.data.files.lines import read_lines
 from t2x.data.files.paths import expand_folders
-from t2x.data.parts import Batcher, Encoder, Source
+from t2x.data.problem_parts import Batcher, Encoder, Source
 from t2x.data.sources import FileSource
 from t2x.data.synthetic.sentences import sentences as synthetic_sentences
 from t2x.data.text_problem import ProblemTextEncoder, TextProblem

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from t2x.config.options import SPLITS, EvalSet, Options, absolute, option
+from t2x.config.options import SPLITS, EvalSet, OptionGroup, absolute, option
 from t2x.config.overrides import Overrides
 from t2x.data.files import read_lines
 from t2x.errors import UsageError, unknown
@@ -15,7 +15,7 @@ from t2x.system.urls import is_url
 
 
 @dataclasses.dataclass(frozen=True)
-class Task(Options):
+class MixtureEntry(OptionGroup):
     """One entry of `tasks`."""
 
     name: str = option("", "The name of its evaluation set.")
@@ -28,7 +28,7 @@ class Task(Options):
 
 
 @dataclasses.dataclass(frozen=True)
-class MixtureFile(Options):
+class MixtureFile(OptionGroup):
     """The contents of the file."""
 
     tasks: Sequence[Any] = option((), "The tasks.")
@@ -73,8 +73,8 @@ def _checked(kind: Any, values: object) -> Any:
     return kind(**values)
 
 
-def _task(values: object, folder: Path) -> Task:
-    task = _checked(Task, values)
+def _task(values: object, folder: Path) -> MixtureEntry:
+    task = _checked(MixtureEntry, values)
     if not task.problem:
         raise UsageError('Each task needs a "problem", such as translate_text.')
     if (name := EvalSet(task.name or task.problem).name) == "eval":

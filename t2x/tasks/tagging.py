@@ -20,7 +20,7 @@ from t2x.data.files.columns import Chosen
 from t2x.data.files.headers import normalize
 from t2x.data.files.table import Table, table_format
 from t2x.data.input_reader import Input, InputReader
-from t2x.data.parts import Encoder, Metric
+from t2x.data.problem_parts import Encoder, Metric
 from t2x.data.record_problem import ComposedProblem
 from t2x.data.sources import TableSource
 from t2x.data.types import (

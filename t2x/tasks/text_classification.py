@@ -13,7 +13,7 @@ from t2x.data.encoders.text import TextEncoder
 from t2x.data.encoders.text_pairs import TextPairEncoder
 from t2x.data.files.cells import Row
 from t2x.data.files.columns import CLASS, FIRST_TEXT, SECOND_TEXT, TEXT, Role
-from t2x.data.parts import Encoder, Source
+from t2x.data.problem_parts import Encoder, Source
 from t2x.data.record_problem import ComposedProblem, MetricFn
 from t2x.data.sources import TableSource, class_in
 from t2x.data.synthetic.sentences import sentences as synthetic_sentences

@@ -18,7 +18,7 @@ from t2x.data.files import numbers
 from t2x.data.files.cells import Percent, Row, shown
 from t2x.data.files.columns import FIRST_TEXT, SECOND_TEXT, TEXT, Role
 from t2x.data.files.table import Table
-from t2x.data.parts import Metric
+from t2x.data.problem_parts import Metric
 from t2x.data.record_problem import ComposedProblem
 from t2x.data.sources import TableSource
 from t2x.data.types import Arrays, Decoded, Options, Record, Sample, Scores

@@ -18,7 +18,7 @@ from t2x.data.files.download import fetch as download
 from t2x.data.files.lines import read_aligned
 from t2x.data.files.paths import expand_folders, format_suffix
 from t2x.data.files.table import table_format
-from t2x.data.parts import Encoder, Metric, Source
+from t2x.data.problem_parts import Encoder, Metric, Source
 from t2x.data.record_problem import MetricFn
 from t2x.data.sources import TableSource
 from t2x.data.synthetic.dates import written_dates

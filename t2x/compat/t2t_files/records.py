@@ -11,11 +11,11 @@ import tensorflow as tf
 
 from t2x.compat.t2t_files.vocabularies import save_vocabulary
 from t2x.config.options import DataOptions
+from t2x.data.description import EOS
 from t2x.data.pipeline import store, stored_data
 from t2x.data.pipeline.stored_data import StoredData
 from t2x.data.text_problem import TextProblem
 from t2x.data.vocab.classes import Classes
-from t2x.data.vocab.special_ids import EOS
 from t2x.data.vocab.vocabulary_files import load_vocabulary
 from t2x.errors import UsageError
 from t2x.system import storage

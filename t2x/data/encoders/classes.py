@@ -7,7 +7,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from t2x.data.description import Description
-from t2x.data.parts import Encoder, Metric
+from t2x.data.problem_parts import Encoder, Metric
 from t2x.data.types import Decoded, Options, Sample, Scores
 from t2x.data.vocab.classes import Classes
 from t2x.data.vocab.label_spellings import form_for

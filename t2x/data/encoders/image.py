@@ -14,7 +14,7 @@ from t2x.config.hparams import HParams
 from t2x.data.description import Description
 from t2x.data.files.columns import Role
 from t2x.data.files.images import ImageSource, cast_pixels, pixel_type, read_pixels, resized
-from t2x.data.parts import Encoder
+from t2x.data.problem_parts import Encoder
 from t2x.data.types import Arrays, Options, RawInput, Sample, Specs
 from t2x.errors import UsageError
 from t2x.system import storage

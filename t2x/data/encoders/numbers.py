@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from t2x.data.files.numbers import DECIMALS, parse_number
-from t2x.data.parts import Metric
+from t2x.data.problem_parts import Metric
 from t2x.data.types import Decoded, Scores
 from t2x.errors import UsageError
 

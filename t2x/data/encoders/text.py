@@ -11,7 +11,7 @@ from t2x.config.hparams import HParams
 from t2x.config.options import absolute
 from t2x.data.description import Description, named_outputs
 from t2x.data.files.columns import TEXT, Role
-from t2x.data.parts import Encoder
+from t2x.data.problem_parts import Encoder
 from t2x.data.types import Arrays, Decoded, Options, RawInput, Record, Sample, Specs, Tensors
 from t2x.data.vocab import pretrained, vocabulary_files
 from t2x.data.vocab.vocabulary import SPACE, GraphVocabulary, Vocabulary

@@ -10,7 +10,7 @@ from t2x.data.description import Description
 from t2x.data.encoders.text import TextEncoder, ends_of, padded
 from t2x.data.files.columns import FIRST_TEXT, SECOND_TEXT
 from t2x.data.files.lines import line_error
-from t2x.data.parts import Encoder
+from t2x.data.problem_parts import Encoder
 from t2x.data.types import Arrays, RawInput, Record, Sample, Specs, Tensors
 from t2x.data.vocab.vocabulary import GraphVocabulary
 from t2x.errors import UsageError

@@ -39,7 +39,7 @@ def fingerprint(cls: type) -> str:
 
 
 def _is_part(value: object) -> bool:
-    return any(base.__module__ == "t2x.data.parts" for base in type(value).__mro__)
+    return any(base.__module__ == "t2x.data.problem_parts" for base in type(value).__mro__)
 
 
 def _file_of(definition: object) -> str | None:

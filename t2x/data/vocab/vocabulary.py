@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import sentencepiece
 import tensorflow as tf
 
-from t2x.data.vocab.special_ids import EOS, PAD, UNKNOWN
+from t2x.data.description import EOS, PAD, UNKNOWN
 from t2x.errors import UsageError, require
 
 # A TensorFlow regular expression for the white space of `str.split` and `str.strip`.

@@ -13,9 +13,9 @@ from pathlib import Path
 import sentencepiece
 
 from t2x.config import plugins
+from t2x.data.description import EOS, PAD, UNKNOWN
 from t2x.data.files import opened_files
 from t2x.data.vocab import pretrained
-from t2x.data.vocab.special_ids import EOS, PAD, UNKNOWN
 from t2x.data.vocab.vocabulary import Subwords, Tokens, Vocabulary, split
 from t2x.errors import UsageError, unknown
 from t2x.system import storage

@@ -18,7 +18,7 @@ from t2x.data.encoders.numbers import with_offset
 from t2x.data.files.columns import Columns, listed
 from t2x.data.files.numbers import choose_decimals
 from t2x.data.input_reader import InputReader
-from t2x.data.parts import Encoder
+from t2x.data.problem_parts import Encoder
 from t2x.data.types import Arrays, Decoded, Options, RawInput, Record, Sample, Specs, Tensors
 from t2x.data.vocab.classes import Classes
 from t2x.errors import UsageError

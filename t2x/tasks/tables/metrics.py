@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from t2x.data.parts import Metric
+from t2x.data.problem_parts import Metric
 from t2x.data.types import Decoded, Scores
 from t2x.data.vocab.classes import Classes
 from t2x.metrics.classification import roc_auc

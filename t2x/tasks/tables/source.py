@@ -22,7 +22,7 @@ from t2x.data.files.table import (
     table_in_memory,
 )
 from t2x.data.input_reader import Input, InputReader
-from t2x.data.parts import Source
+from t2x.data.problem_parts import Source
 from t2x.data.types import Options, RawInput, Sample
 from t2x.errors import UsageError
 from t2x.system.console import log
