@@ -72,3 +72,13 @@ def test_a_hold_out_that_cannot_be_found_again_is_not_drawn_anew(expected, said)
     Path("texts.csv").write_text(Path("texts.csv").read_text() + "60,cat,yes\n")
     held_out_after_resume("classify_text", 5, status=2)
     assert "which examples this run held out is gone" in said()
+
+
+def test_a_run_on_data_of_version_2_predicts_as_it_did_and_keeps_its_hold_out():
+    shutil.copytree(FIXTURES / "format_2", ".", dirs_exist_ok=True)
+    expected = json.loads(Path("expected.json").read_text())["classify_text"]
+    records = t2x.Predictor("classify_text").predict_records(expected["inputs"])
+    assert [each["score"] for each in records] == pytest.approx(expected["scores"], 1e-4)
+    Path("texts.csv").write_text(Path("texts.csv").read_text() + "60,cat,yes\n")
+    held_out = held_out_after_resume("classify_text", 5)
+    assert set(held_out) - {"cat"} == set(expected["held_out"])
