@@ -58,7 +58,7 @@ def is_ambiguous(cell: Cell) -> bool:
 def as_category(cell: Cell) -> str:
     """Returns a cell as text, which is empty if the value is missing."""
     text = f"{shown(cell['%'])}%" if isinstance(cell, dict) else shown(cell)
-    return re.sub(WHOLE_NUMBER, r"\1", text) if text.endswith("0") else text
+    return re.sub(WHOLE_NUMBER, r"\1", text) if ".0" in text else text
 
 
 @functools.lru_cache(maxsize=1 << 14)

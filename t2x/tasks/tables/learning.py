@@ -68,11 +68,14 @@ def choose_columns(
 
 def measure(samples: Iterable[Sample], schema: TableSchema, options: Values) -> TableSchema:
     """Adds the statistics and categories of the training samples to a schema."""
-    profiles, rows = _profiles(samples, options, schema.names), 0
+    profiles, rows = _empty_profiles(options), 0
+    profiles.update({name: Profile(options.max_categories) for name in schema.names})
     numeric = [column for column in [*schema.columns, schema.label] if column.is_numeric]
     statistics = {column.name: Statistics() for column in numeric}
     for sample in samples:
         rows += 1
+        for name, cell in sample["cells"].items():
+            profiles[name].count(cell)
         for column in numeric:
             statistics[column.name].add(schema.number(column, sample))
 
@@ -105,21 +108,18 @@ def measure(samples: Iterable[Sample], schema: TableSchema, options: Values) -> 
         # A float_list has only float32.
         integers=[
             *schema.integers,
-            *(
-                n
-                for n, each in statistics.items()
-                if each.offset and "fraction" not in profiles[n].examples
-            ),
+            *(n for n, each in statistics.items() if each.offset and each.are_whole),
         ],
         rates={column.name: rates(profiles[column.name]) for column in columns},
     )
 
 
-def _profiles(
-    samples: Iterable[Sample], options: Values, names: Sequence[str] = ()
-) -> Mapping[str, Profile]:
-    profiles = collections.defaultdict[str, Profile](lambda: Profile(options.max_categories))
-    profiles.update({name: Profile(options.max_categories) for name in names})
+def _empty_profiles(options: Values) -> dict[str, Profile]:
+    return collections.defaultdict(lambda: Profile(options.max_categories))
+
+
+def _profiles(samples: Iterable[Sample], options: Values) -> Mapping[str, Profile]:
+    profiles = _empty_profiles(options)
     for sample in samples:
         for name, cell in sample["cells"].items():
             profiles[name].add(cell, sample["where"])

@@ -62,7 +62,7 @@ def _numbers(profile: Profile, statistics: Statistics) -> str:
         return "numeric"
     ends = " to ".join(map(number, (statistics.least, statistics.greatest)))
     text, distinct = f"numeric, {ends}, mean {number(statistics.mean)}", profile.distinct
-    if 2 < distinct <= _FEW_VALUES and "fraction" not in profile.examples:
+    if 2 < distinct <= _FEW_VALUES and statistics.are_whole:
         return f"{text}; only {distinct} values, which may be codes"
     return text
 

@@ -76,11 +76,10 @@ class Profile:
         return is_varied and len(self.counts) >= 0.98 * self.counts.total()
 
     def add(self, cell: Cell, where: str) -> None:
-        """Counts one value."""
+        """Counts one value, and notes what it shows about the column's kind."""
         if cell is None:
             return
-        self.present += 1
-        self._count(as_category(cell))
+        self.count(cell)
         point, comma, unit = as_numbers(cell)
         self.notation.add(cell, where)
         self._with_unit += not is_plain_unit(unit)
@@ -100,8 +99,12 @@ class Profile:
         elif (number := comma if point is None else point) is not None and not number.is_integer():
             self.examples.setdefault("fraction", (cell, where))
 
-    def _count(self, value: str) -> None:
-        if self._is_sampled(value):
+    def count(self, cell: Cell) -> None:
+        """Only counts one value, which is enough once the column's kind is known."""
+        if cell is None:
+            return
+        self.present += 1
+        if self._is_sampled(value := as_category(cell)):
             self.counts[value] += 1
         if len(self.counts) > max(self._most, _COUNTED_VALUES):
             self._stride *= 2
@@ -117,14 +120,14 @@ class Statistics:
 
     def __init__(self) -> None:
         self._count, self._squares, self.mean = 0, 0.0, 0.0
-        self.least, self.greatest = math.inf, -math.inf
+        self.least, self.greatest, self.are_whole = math.inf, -math.inf, True
         self._sample, self._rng = np.empty(_SAMPLE_SIZE), random.Random(0)
 
     def add(self, number: float) -> None:
         """Adds a number, unless it is NaN."""
         if math.isnan(number):
             return
-        count = self._count
+        count, self.are_whole = self._count, self.are_whole and number % 1 == 0
         self.least, self.greatest = min(self.least, number), max(self.greatest, number)
         place = count if count < _SAMPLE_SIZE else int(self._rng.random() * (count + 1))
         if place < _SAMPLE_SIZE:
