@@ -59,7 +59,7 @@ def main(argv: Sequence[str]) -> None:
     from t2x.inference.saved import model_fn_for
     from t2x.inference.sessions import LocalRunConfig
 
-    settings, name = load_settings(flag_values), options.format
+    settings, name = load_settings(flag_values, adds_code=True), options.format
     # A run that keeps an export of its best checkpoint has saved how that takes its inputs.
     takes_examples = flag_values.get(
         "export_examples", name == "saved_model" and settings.evaluation.export_examples

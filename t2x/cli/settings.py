@@ -36,12 +36,15 @@ _NAMES = [("run", "model"), ("run", "hparams_set"), ("run", "problem")]
 _LENGTH_OPTIONS = {("train", "train_steps"), ("train", "train_epochs")}
 
 
-def load_settings(flag_values: Mapping[str, Any], uses_run: bool = True) -> Settings:
+def load_settings(
+    flag_values: Mapping[str, Any], uses_run: bool = True, adds_code: bool = False
+) -> Settings:
     """Imports the user's code and returns the merged settings.
 
     Args:
         flag_values: The flags that were given, by name.
         uses_run: Whether to read the saved configuration of the run directory, if it has one.
+        adds_code: Whether a --usr_dir without models or problems adds to the run's own.
     """
     sources: list[_Source] = [
         *map(gin_files.find_gin_file, flag_values.get("gin_file", ())),
@@ -59,8 +62,10 @@ def load_settings(flag_values: Mapping[str, Any], uses_run: bool = True) -> Sett
     plugins.import_installed()
     # Gin is parsed twice. It may set usr_dir, whose code defines names that it also binds.
     run_options = _run_options(sources, flags)
+    earlier = registry.MODELS.entries(), registry.PROBLEMS.entries()
     if run_options.usr_dir:
         import_usr_dir(run_options.usr_dir)
+    adds_code &= earlier == (registry.MODELS.entries(), registry.PROBLEMS.entries())
     if uses_run and (output_dir := run_options.output_dir or _default_output_dir(run_options)):
         run = RunDir(output_dir)
         flags["run", "output_dir"] = str(run.path)
@@ -69,6 +74,8 @@ def load_settings(flag_values: Mapping[str, Any], uses_run: bool = True) -> Sett
             sources = [foreign.bindings() if foreign else run.config, *sources]
             if not run_options.usr_dir and (usr_dir := _run_options(sources, flags).usr_dir):
                 import_usr_dir(usr_dir)
+            elif adds_code and (own := (run.record() or {}).get("usr_dir")) and Path(own).exists():
+                import_usr_dir(own)
             if foreign:
                 sources[0] = foreign.bindings(_run_options(sources, flags))
     merged = _merge(sources, flags, lenient=False)

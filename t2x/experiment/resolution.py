@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import re
 
 import tensorflow as tf
 
@@ -10,13 +11,14 @@ from t2x.config.hparams import DEFAULTS, HParams, saved_form, unread_overrides
 from t2x.config.options import TrainOptions
 from t2x.data.problem import Problem
 from t2x.data.record_problem import RecordProblem
+from t2x.data.vocab.pretrained import folder_in
 from t2x.errors import UsageError
 from t2x.estimator.types import RunConfig
+from t2x.modeling.class_model_fn import ClassModelFn
 from t2x.modeling.model_fn import BaseModelFn
+from t2x.pretrained.published import family_of
 from t2x.system.console import log
 
-# The update matrices and a classifier's last layers are all that LoRA trains.
-_FROZEN_UNDER_LORA = "^(?!.*/lora_|classes/|pooler/)"
 # A flag of the same name is documented to win over these.
 _DEFAULTS_OF_FLAGS = ("problem", "train_steps")
 
@@ -54,7 +56,7 @@ def complete_and_freeze(model_fn: BaseModelFn, train: TrainOptions) -> HParams:
         model_fn.train_step.parallelism,
     )
     if saved_form(hparams)["lora_rank"] and not hparams.frozen_variables:
-        hparams.frozen_variables = _FROZEN_UNDER_LORA
+        hparams.frozen_variables = _frozen_under_lora(hparams, problem)
     if is_fine_tuning(hparams) and not hparams.learning_rate_decay_steps:
         if (epoch := steps_in_an_epoch(problem, hparams, parallelism.batch_multiple)) is None:
             raise UsageError(
@@ -72,12 +74,26 @@ def complete_and_freeze(model_fn: BaseModelFn, train: TrainOptions) -> HParams:
     return for_input.freeze()
 
 
+def _frozen_under_lora(hparams: HParams, problem: Problem) -> str:
+    """Returns a pattern for the published weights, so that the updates and any new head train."""
+    if not (hparams.pretrained_from and (folder := folder_in(problem.assets))):
+        return "^(?!.*/lora_|classes/|pooler/)"
+    weights = family_of(folder).weights(hparams)
+    names = (re.escape(each.variable) for each in weights if not each.is_optional)
+    patterns = dict.fromkeys(re.sub(r"(?<=_)\d+(?=/)", "[0-9]+", name) for name in names)
+    return f"^({'|'.join(patterns)})$"
+
+
 def check_overrides_are_read(model_fn: BaseModelFn, config: RunConfig, allowed: str) -> None:
     """Refuses an override that nothing has read, once the training graph has been built.
 
-    The user's own code may read its own hparams at any later time, so those are left alone.
+    A plain model_fn's hooks, or a problem that makes its own batches, may read the user's hparams
+    at any later time. With those, only t2x's own hparams are checked.
     """
-    knows_all = is_built_in(model_fn.model) and is_built_in(type(model_fn.problem))
+    problem = model_fn.problem
+    knows_all = (is_built_in(model_fn.model) or isinstance(model_fn, ClassModelFn)) and (
+        is_built_in(type(problem)) or type(problem).batches is RecordProblem.batches
+    )
     exempt = {*_DEFAULTS_OF_FLAGS, *map(str.strip, allowed.split(","))}
 
     def unread() -> list[str]:
@@ -93,6 +109,6 @@ def check_overrides_are_read(model_fn: BaseModelFn, config: RunConfig, allowed: 
     if names := unread():
         raise UsageError(
             f"The override of {', '.join(names)} would have no effect: with these hparams, neither the"
-            " model, the problem nor t2x's training reads it. Leave it out, or give"
-            f" --unused_hparams={','.join(names)}."
+            " model, the problem nor t2x's training reads it before the first step. Leave it out,"
+            f" or give --unused_hparams={','.join(names)}."
         )

@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from t2x import registry
-from t2x.config.hparams import Values
+from t2x.config.hparams import Values, overridden
 from t2x.config.options import DeviceOptions, absolute
 from t2x.config.overrides import Overrides
 from t2x.data.types import Options
 from t2x.data.vocab.classes import Classes
 from t2x.errors import UsageError
+from t2x.inference.predictor import Predictor
 from t2x.inference.saved import opened_run
 from t2x.inference.sessions import LocalRunConfig
 from t2x.modeling.model_fn import BaseModelFn
@@ -33,6 +34,7 @@ class TrainedModel:
         hparams: The run's hparams.
         problem: The run's problem, without its data. Its `assets` are the run's own.
         step: The checkpoint's global step.
+        decode_hparams: The run's decode hparams, with any overrides for this export.
     """
 
     def __init__(
@@ -40,7 +42,12 @@ class TrainedModel:
     ) -> None:
         self.model_fn, self.config, self.checkpoint = model_fn, config, checkpoint
         self.model, self.hparams, self.problem = model_fn.model, model_fn.hparams, model_fn.problem
-        self.step = checkpoint.step
+        self.step, self.decode_hparams = checkpoint.step, model_fn.decode_hparams
+
+    def predictor(self) -> Predictor:
+        """Returns a `Predictor` of this checkpoint, for instance to check what was exported."""
+        overrides = {name: self.decode_hparams[name] for name in overridden(self.decode_hparams)}
+        return Predictor(self.config.model_dir, overrides, str(self.checkpoint.prefix))
 
     @property
     def class_names(self) -> list[str]:
@@ -125,6 +132,10 @@ def write(
     with ownership.writing(target, "--export_dir", known) as partial:
         partial.mkdir()
         exporter.write(trained, partial)
+        if not any(partial.iterdir()):
+            raise UsageError(
+                f"{type(exporter).__name__}.write put no file in its argument `folder`."
+            )
 
 
 def export(

@@ -82,7 +82,7 @@ class Predictor:
         Returns:
             For each input, the dict that the decoder writes to a JSON Lines file: the input's own
             columns, "outputs", and any "scores", "probabilities", "beams" and other outputs of the
-            model. "score" repeats "scores".
+            model, which are NumPy values. "score" repeats "scores".
 
         Raises:
             UsageError: If `inputs` is a single string or dict, and not a list.

@@ -124,6 +124,7 @@ class SelfAttention(_MultiHeadAttention):
         num_kv_heads: The number of key and value heads, for grouped-query attention. The default is
             `num_heads`.
         use_bias: Whether the projections have biases.
+        output_bias: Whether `output` has one. The default is `use_bias`.
         scale: The factor on the logits. The default is `head_size ** -0.5`, and T5 uses 1.
         position_encoding: A function `(heads, positions) -> heads` that is applied to the queries
             and to the keys, such as `rotary_positions`.
@@ -143,6 +144,7 @@ class SelfAttention(_MultiHeadAttention):
         head_size: int | None = None,
         num_kv_heads: int | None = None,
         use_bias: bool = False,
+        output_bias: bool | None = None,
         scale: float | None = None,
         position_encoding: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] | None = None,
         dropout: TensorFn = no_dropout,
@@ -151,7 +153,8 @@ class SelfAttention(_MultiHeadAttention):
         super().__init__(width, num_heads, head_size, num_kv_heads, scale, dropout, training)
         kv_size, fused = self.num_kv_heads * self.head_size, num_heads // self.num_kv_heads + 2
         self.qkv = Dense(f"{name}/qkv", width, kv_size, use_bias=use_bias, fused=fused)
-        self.output = Dense(f"{name}/output", num_heads * self.head_size, width, use_bias=use_bias)
+        has_bias = use_bias if output_bias is None else output_bias
+        self.output = Dense(f"{name}/output", num_heads * self.head_size, width, use_bias=has_bias)
         self.position_encoding = position_encoding
 
     def empty_cache(self, batch_size: tf.Tensor | int) -> KeyValues:

@@ -18,10 +18,11 @@ class Head:
 
     Attributes:
         is_per_token: Whether the layer is applied to each token.
+        smooths_labels: Whether `losses` uses `label_smoothing`.
         size: The number of the layer's outputs.
     """
 
-    is_per_token = False
+    is_per_token, smooths_labels = False, True
 
     def __init__(self, description: Description) -> None:
         self.description = description
@@ -55,6 +56,7 @@ class TaskHead:
     Attributes:
         is_per_token: Whether the task needs an input for each token, `[batch, length, width]`.
             Otherwise it needs one for each example, `[batch, width]`.
+        smooths_labels: Whether `label_smoothing` has an effect.
 
     Raises:
         UsageError: If the problem's task is to generate text.
@@ -64,12 +66,12 @@ class TaskHead:
         task = getattr(description, "task", None)
         if task and task not in registry.HEADS.names():
             raise UsageError(
-                "The model does not suit the problem: it predicts classes, tags or numbers, and the"
-                " problem needs text. Choose a --problem of the model's kind; t2x-trainer"
+                "The model does not suit the problem: it predicts classes, tags or numbers, and has no"
+                f" head for the task {task!r}. Choose a --problem of the model's kind; t2x-trainer"
                 " --registry_help lists them."
             )
         self._head: Head = (registry.HEADS[task] if task else Head)(description)
-        self.is_per_token = self._head.is_per_token
+        self.is_per_token, self.smooths_labels = self._head.is_per_token, self._head.smooths_labels
         self._dense = Dense(name, width, self._head.size)
 
     def __call__(self, hidden: tf.Tensor) -> tf.Tensor:

@@ -6,6 +6,7 @@ import numpy as np
 
 from t2x.data.problem import Problem
 from t2x.data.vocab.classes import Classes
+from t2x.errors import UsageError
 from t2x.pretrained.family import Config
 from t2x.pretrained.weight_files import WeightFiles
 
@@ -15,6 +16,7 @@ _PROBLEM_TYPES = {
     "classification": "single_label_classification",
     "multi_label": "multi_label_classification",
     "regression": "regression",
+    "tagging": None,
 }
 
 
@@ -27,7 +29,7 @@ def read(
     source: str, files: WeightFiles, config: Config, problem: Problem
 ) -> dict[str, np.ndarray]:
     """Returns the published layer `source` as variables, if it predicts what the problem needs."""
-    if f"{source}.weight" not in files:
+    if f"{source}.weight" not in files or task_of(problem) not in _PROBLEM_TYPES:
         return {}
     kernel, bias = files[f"{source}.weight"].T, files[f"{source}.bias"]
     if task_of(problem) == "regression":
@@ -52,11 +54,16 @@ def tensors(
 
 def config_entries(problem: Problem) -> dict[str, object]:
     """Returns the entries of config.json that describe the layer's outputs."""
+    if task_of(problem) not in _PROBLEM_TYPES:
+        raise UsageError(
+            f"transformers has no head for the task {task_of(problem)!r}. Export this run with"
+            " --format=saved_model."
+        )
     names = labels(problem)
     return {
         "id2label": dict(enumerate(names)),
         "label2id": {name: n for n, name in enumerate(names)},
-        "problem_type": _PROBLEM_TYPES.get(task_of(problem)),
+        "problem_type": _PROBLEM_TYPES[task_of(problem)],
     }
 
 

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -14,6 +15,7 @@ from t2x.errors import UsageError
 from t2x.estimator.initializers import set_initial_value, slice_offset
 from t2x.estimator.internals import checkpoint_name, checkpoint_shape
 from t2x.pretrained import classifier, hub, published
+from t2x.pretrained.family import Weight
 from t2x.pretrained.weight_files import WeightFiles
 from t2x.run_dir.checkpoints import AVERAGE_SUFFIX
 from t2x.system.console import log
@@ -25,7 +27,7 @@ def load_weights(hparams: HParams, problem: Problem) -> None:
     Each weight is read when its variable is initialized, so none becomes a constant of the graph.
 
     Raises:
-        UsageError: If an hparam differs from the published model's, or a weight is missing.
+        UsageError: If an hparam differs from the published model's, or the weights do not fit.
     """
     name = hparams.pretrained_from
     folder = hub.model_folder(name, with_weights=True)
@@ -39,29 +41,60 @@ def load_weights(hparams: HParams, problem: Problem) -> None:
             )
     shapes = {checkpoint_name(v): checkpoint_shape(v) for v in tf.compat.v1.trainable_variables()}
     readers: dict[str, Callable[[], np.ndarray]] = {}
+    used, reader = list[str](), type(family).__name__
     for weight in (each for each in family.weights(hparams) if each.variable in shapes):
         if missing := [tensor for tensor in weight.tensors if tensor not in files]:
             if weight.is_optional:
                 continue
             raise UsageError(
-                f"--pretrained: the weights in {folder} lack {missing[0]}. Give a complete"
-                f" {family.class_name(classifier.task_of(problem))} or its base model."
+                f"--pretrained: the weights in {folder} lack {missing[0]}, which {reader} lists. Give"
+                f" a complete {family.class_name(classifier.task_of(problem))} or its base model."
             )
         if weight.shape(files) != shapes[weight.variable]:
             raise UsageError(
                 f"--pretrained: {weight.tensors[0]} has the shape {files.shape(weight.tensors[0])},"
                 f" which does not match {folder / 'config.json'}. Give the files of one model."
             )
+        _check_shares(weight, files, reader)
         readers[weight.variable] = functools.partial(weight.read, files)
+        used += weight.tensors
     source = family.classifier(classifier.task_of(problem))
     if source and classifier.KERNEL in shapes:
         values = classifier.read(source, files, read_config(folder), problem)
         readers.update({key: value.copy for key, value in values.items()})
+        used += [f"{source}.weight", f"{source}.bias"] if values else []
+    unused = _unused(files, used, reader)
     _initialize(readers)
     new = dict.fromkeys(
         "LoRA" if "/lora_" in each else each for each in shapes if each not in readers
     )
     log.info(f"Loaded {len(readers)} variables from {name}. New: {', '.join(new) or 'none'}.")
+    if unused:
+        log.info(f"Its tensors that are not used: {', '.join(unused)}.")
+
+
+def _check_shares(weight: Weight, files: WeightFiles, family: str) -> None:
+    """Refuses a weight that an export would split at the wrong places."""
+    sizes = [files.shape(name)[0 if weight.is_transposed else -1] for name in weight.tensors]
+    shares = weight.shares or [1] * len(sizes)
+    if len(shares) != len(sizes) or np.ptp(np.divide(sizes, shares)):
+        raise UsageError(
+            f"{family} joins tensors of the sizes {sizes} into {weight.variable}, but their shares"
+            f" are {list(shares)}. Give that Weight the right `shares`."
+        )
+
+
+def _unused(files: WeightFiles, used: list[str], family: str) -> list[str]:
+    """Returns the other tensors, with N for a block's number. Half of a layer is refused."""
+    others = files.others(used)
+    for name in others:
+        kernel = f"{name.removesuffix('.bias')}.weight"
+        if kernel in files and kernel not in others:
+            raise UsageError(
+                f"--pretrained: {kernel} is loaded, but {name} is not, so the model would give"
+                f" other results. The model must create that bias, and {family} must list it."
+            )
+    return list(dict.fromkeys(re.sub(r"\.\d+\.", ".N.", name) for name in others))
 
 
 def _initialize(readers: dict[str, Callable[[], np.ndarray]]) -> None:

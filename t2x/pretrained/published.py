@@ -59,8 +59,8 @@ def architecture(family: Family, files: WeightFiles) -> dict[str, Any]:
         return family.architecture(read_config(files.folder), files)
     except KeyError as error:
         raise UsageError(
-            f"--pretrained: {files.folder / 'config.json'} lacks {error}. Save the model again with"
-            " transformers' save_pretrained."
+            f"--pretrained: {files.folder / 'config.json'} lacks {error}, which"
+            f" {type(family).__name__} reads. Save the model again with transformers' save_pretrained."
         ) from error
 
 

@@ -1,6 +1,7 @@
 """Reads the tensors of a model's safetensors files, one at a time."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import ml_dtypes  # noqa: F401  It teaches NumPy bfloat16, which many published models use.
@@ -61,6 +62,10 @@ class WeightFiles:
     def shape(self, name: str) -> list[int]:
         """Returns a tensor's shape without reading it."""
         return self._places[self._plain(name)][2]
+
+    def others(self, names: Iterable[str]) -> list[str]:
+        """Returns the names of all tensors but these."""
+        return sorted(self._places.keys() - set(map(self._plain, names)))
 
     def __getitem__(self, name: str) -> np.ndarray:
         path, key, _ = self._places[self._plain(name)]

@@ -156,6 +156,8 @@ class Text2MultiLabelEncoder(ClassEncoder, TextEncoder):
 
 @registry.HEADS.register("multi_label")
 class _MultiLabelHead(Head):
+    smooths_labels = False
+
     def losses(
         self, logits: tf.Tensor, labels: tf.Tensor, label_smoothing: float
     ) -> dict[str, tf.Tensor | Mean]:

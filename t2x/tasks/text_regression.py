@@ -138,6 +138,8 @@ def _number(sample: Sample) -> float:
 class _NumberHead(Head):
     """Predicts the standardized label, so that one learning rate suits labels of any size."""
 
+    smooths_labels = False
+
     @property
     def size(self) -> int:
         return 1

@@ -44,6 +44,14 @@ def test_a_built_in_model_s_own_hparams_are_checked_too(said):
     assert "--unused_hparams=num_decoder_layers." in said()
 
 
+def test_the_own_hparams_of_a_user_s_model_are_checked_too(said):
+    t2x.registry.register_model("mine")(type("Mine", (t2x.models.TransformerEncoder,), {}))
+    values = t2x.registry.hparams("transformer_encoder_tiny").parse("num_hidden_layers=1")
+    t2x.registry.register_hparams("mine")(lambda: t2x.HParams(**values, head_width=4))
+    train(status=2, model="mine", hparams_set="mine", **ONE_STEP, hparams="head_width=8")
+    assert "--unused_hparams=head_width." in said()
+
+
 def test_a_user_s_own_hparam_an_unchanged_value_and_a_listed_name_pass():
     overrides = "scores=[1],label_smoothing=0,max_length=9"
     train(**ONE_STEP, hparams=overrides, unused_hparams="max_length")

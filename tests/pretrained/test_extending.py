@@ -2,11 +2,12 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, fine_tune, snapshot, weights
+from support import FIXTURES, ROOT, TOYS, Process, fine_tune, snapshot, weights
 
 import t2x
 from t2x import registry
@@ -32,14 +33,23 @@ def _tickets():
 @pytest.mark.usefixtures("_tickets")
 def test_a_head_on_a_published_encoder_and_an_export_format(project, published, said):
     fine_tune(
-        published("bert"), usr_dir=project, model="mean_pooled", train_steps=1, schedule="train"
+        published("bert"),
+        usr_dir=project,
+        model="mean_pooled",
+        train_steps=2,
+        schedule="train",
+        hparams="lora_rank=2",
     )
-    assert "New: mean_head/kernel, mean_head/bias." in said()
+    first, last = weights("run", 0), weights("run")
+    moved = {name for name in first if (first[name] != last[name]).any()}
+    assert "mean_head/kernel" in moved
+    assert [name for name in moved if not re.search("lora_|mean_head|power|step", name)] == []
+    assert "New: LoRA, mean_head/kernel, mean_head/bias." in said()
     assert (
         exporter.main(["--output_dir=run", "--format=npz", "--export_options=dtype=float16"]) == 0
     )
     written, trained = np.load("run/export/npz/weights.npz"), weights("run")
-    assert set(written) == {name for name in trained if not re.search("Adam|power|step", name)}
+    assert set(written) == {name for name in trained if not re.search("Adam|power|step|lora", name)}
     assert (written["embedding"] == trained["embedding"].astype("float16")).all()
     assert t2x.export_run("run", "npz", "mine") == str(Path("mine").absolute())
     assert json.loads(Path("mine/classes.json").read_text()) == ["a", "b"]
@@ -85,3 +95,74 @@ def test_a_family_that_lacks_a_member_is_told_so():
     Path("config.json").write_text('{"model_type": "halfway"}')
     with pytest.raises(t2x.UsageError, match="define model, hparams_set, architecture"):
         t2x.pretrained_hparams(".")
+
+
+class Biased(t2x.models.Llama):
+    def attention(self, name, width):
+        return super().attention(name, width, use_bias=True, output_bias=False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "shares", "words"),
+    [
+        ("biased", (2, 1, 1), None),
+        ("llama", (2, 1, 1), "k_proj.weight is loaded, but layers.0.self_attn.k_proj.bias is not"),
+        ("biased", (), "Give that Weight the right `shares`"),
+    ],
+)
+def test_a_family_loads_and_exports_every_bias_or_is_refused(model, shares, words, published, said):
+    import transformers as hf
+
+    class Family(t2x.models.LlamaFamily):
+        def weights(self, hparams):
+            names = [f"model.layers.0.self_attn.{part}_proj.bias" for part in "qkv"]
+            bias = t2x.pretrained.Weight("decoder/layer_0/self/qkv/bias", names, shares=shares)
+            return [*super().weights(hparams), bias]
+
+    Family.model = model
+    registry.register_family("qwen2")(Family)
+    registry.register_model(Biased)
+    tokenizer = hf.AutoTokenizer.from_pretrained(published("llama"))
+    tokenizer.save_pretrained("qwen")
+    sizes = {"hidden_size": 16, "intermediate_size": 8, "num_hidden_layers": 1}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 1}
+    config = hf.Qwen2Config(**sizes, **heads, vocab_size=len(tokenizer), eos_token_id=2)
+    hf.Qwen2ForCausalLM(config).save_pretrained("qwen")
+    Path("a.txt").write_text("the cat sat\n" * 400)
+    settings = {"train_steps": 1, "schedule": "train", "status": 2 if words else 0}
+    fine_tune("qwen", "languagemodel_text", "a.txt", **settings)
+    assert (words or "New: none.") in said()
+    if not words:
+        folder = t2x.export_run("run", "huggingface")
+        _, found = hf.Qwen2ForCausalLM.from_pretrained(folder, output_loading_info=True)
+        assert not any(found.values())
+
+
+EXPORTERS = """
+import t2x
+
+@t2x.registry.register_exporter
+class Answers(t2x.Exporter):
+    def write(self, trained, folder):
+        with trained.predictor() as predictor:
+            (folder / "step").write_text(str(predictor.step))
+
+@t2x.registry.register_exporter
+class Nothing(t2x.Exporter):
+    def write(self, trained, folder):
+        pass
+"""
+
+
+@pytest.mark.slow
+def test_an_exporter_can_live_apart_from_the_code_of_the_run():
+    shutil.copytree(FIXTURES / "format_1/run", "run")
+    record = json.loads(Path("run/run.json").read_text())
+    Path("run/run.json").write_text(json.dumps({**record, "usr_dir": TOYS}))
+    Path("formats.py").write_text(EXPORTERS)
+    given = ["--output_dir=run", "--usr_dir=formats.py"]
+    Process("exporter", [*given, "--format=answers"]).ends_with(0)
+    assert Path("run/export/answers/step").read_text() == "40"
+    assert exporter.main([*given, "--format=nothing"]) == 2
+    assert not Path("run/export/nothing").exists()

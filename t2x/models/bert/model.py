@@ -92,7 +92,8 @@ class Bert(t2x.Model):
     def loss(
         self, features: dict[str, tf.Tensor], labels: tf.Tensor
     ) -> dict[str, tf.Tensor | t2x.Mean]:
-        return self.head.losses(self.logits(features), labels, self.hparams.label_smoothing)
+        smoothing = self.hparams.label_smoothing if self.head.smooths_labels else 0.0
+        return self.head.losses(self.logits(features), labels, smoothing)
 
     def predict(self, features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         return self.head.predictions(self.logits(features))

@@ -1,6 +1,7 @@
 """Llama (Touvron et al. 2023). Its hparams also cover SmolLM2."""
 
 from functools import partial
+from typing import Any
 
 import t2x
 from t2x import layers, registry
@@ -18,15 +19,7 @@ class Llama(DecoderOnly):
             "decoder",
             hp.hidden_size,
             hp.num_hidden_layers,
-            attention=partial(
-                layers.SelfAttention,
-                num_heads=hp.num_heads,
-                num_kv_heads=hp.num_kv_heads,
-                head_size=hp.head_size,
-                position_encoding=partial(layers.rotary_positions, base=hp.rotary_base),
-                dropout=partial(self.dropout, rate=hp.attention_dropout),
-                training=self.training,
-            ),
+            attention=self.attention,
             feed_forward=partial(
                 layers.FeedForward,
                 filter_size=hp.filter_size,
@@ -38,6 +31,21 @@ class Llama(DecoderOnly):
             dropout=partial(self.dropout, rate=hp.layer_prepostprocess_dropout),
         )
         self.decoder.add_lora(hp.lora_rank, hp.lora_alpha)
+
+    def attention(self, name: str, width: int, **options: Any) -> layers.SelfAttention:
+        """Creates one block's attention. A subclass may add other `options` of `SelfAttention`."""
+        hp = self.hparams
+        return layers.SelfAttention(
+            name,
+            width,
+            hp.num_heads,
+            num_kv_heads=hp.num_kv_heads,
+            head_size=hp.head_size,
+            position_encoding=partial(layers.rotary_positions, base=hp.rotary_base),
+            dropout=partial(self.dropout, rate=hp.attention_dropout),
+            training=self.training,
+            **options,
+        )
 
 
 @registry.register_hparams

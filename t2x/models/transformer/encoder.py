@@ -43,7 +43,8 @@ class TransformerEncoder(t2x.Model):
     def loss(
         self, features: dict[str, tf.Tensor], labels: tf.Tensor
     ) -> dict[str, tf.Tensor | t2x.Mean]:
-        return self.classify.losses(self._logits_of(features), labels, self.hparams.label_smoothing)
+        smoothing = self.hparams.label_smoothing if self.classify.smooths_labels else 0.0
+        return self.classify.losses(self._logits_of(features), labels, smoothing)
 
     def predict(self, features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         return self.classify.predictions(self._logits_of(features))
