@@ -1,4 +1,3 @@
-import copy
 import functools
 import gc
 import sys
@@ -12,9 +11,9 @@ import t2x.estimator
 t2x.estimator.install()
 pytest.register_assert_rewrite("support")
 
+import shortcuts  # noqa: E402
 import support  # noqa: E402
 import toys  # noqa: E402
-from tensorflow.python.client import pywrap_tf_session  # noqa: E402
 
 hypothesis.settings.register_profile(
     "quick",
@@ -30,18 +29,7 @@ hypothesis.settings.load_profile("quick")
 gc.set_threshold(50_000, 10, 10)
 
 
-_SESSION_OPTIONS = pywrap_tf_session.TF_NewSessionOptions
-
-
-def _options_without_grappler(target=None, config=None):
-    config = copy.deepcopy(config)
-    config.graph_options.rewrite_options.disable_meta_optimizer = True
-    return _SESSION_OPTIONS(target=target, config=config)
-
-
-# Optimizing a graph takes a third of a short run's time, and pays only in a long one. It stays on in
-# every process that a test starts, and in the tests that are marked `grappler`.
-pywrap_tf_session.TF_NewSessionOptions = _options_without_grappler
+shortcuts.take()
 
 
 def pytest_collection_finish():
@@ -62,9 +50,9 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def _grappler_if_marked(request, monkeypatch):
-    if request.node.get_closest_marker("grappler"):
-        monkeypatch.setattr(pywrap_tf_session, "TF_NewSessionOptions", _SESSION_OPTIONS)
+def _stock_tensorflow_if_marked(request, monkeypatch):
+    if request.node.get_closest_marker("stock_tensorflow"):
+        shortcuts.undo(monkeypatch)
 
 
 @pytest.fixture

@@ -22,6 +22,8 @@ TOYS = str(ROOT / "tests" / "toys.py")
 FIXTURES = ROOT / "tests" / "fixtures"
 TOY = {"usr_dir": TOYS, "model": "net", "hparams_set": "toy", "random_seed": 1}
 TEXT = {"model": "transformer", "hparams_set": "transformer_toy", "problem": "reversed"}
+# Its graph takes a fraction of the time to build, for tests in which any text model will do.
+LIGHT_TEXT = {"model": "bigram", "hparams_set": "bigram_toy", "problem": "reversed"}
 # The module of each command in [project.scripts], by its name without "t2x-".
 COMMANDS = dict(
     re.findall(r'^t2x-(\S+) = "(\S+):main"$', (ROOT / "pyproject.toml").read_text(), re.MULTILINE)

@@ -10,7 +10,7 @@ from support import ROOT, Process, flags, records
 
 from t2x.cli import trainer
 
-pytestmark = [pytest.mark.slow, pytest.mark.grappler]
+pytestmark = pytest.mark.slow
 NARROW = "hidden_size=16,filter_size=16,num_hidden_layers=1"
 TEXT = {"train_data": "pairs.tsv", "problem_options": "vocab_type=word", "hparams": NARROW}
 GIVEN = {

@@ -73,6 +73,37 @@ class Reversed(t2x.Text2TextProblem):
             yield {"inputs": word, "targets": word[::-1]}
 
 
+@registry.register_hparams
+def bigram_toy():
+    return t2x.HParams(problem="reversed", batch_size=256, learning_rate=0.02, train_steps=4)
+
+
+@registry.register_model
+class Bigram(t2x.Model):
+    """Predicts a token from the one before it and the mean of the input."""
+
+    def build(self):
+        self.table = t2x.layers.variable("table", [self.description.vocab_size, 8])
+
+    def encode(self, features):
+        return tf.reduce_mean(tf.gather(self.table, features["inputs"]), 1)
+
+    def loss(self, features, labels):
+        before = tf.gather(self.table, tf.pad(labels[:, :-1], [[0, 0], [1, 0]]))
+        hidden = tf.reshape(before + self.encode(features)[:, None], [-1, 8])
+        return t2x.layers.token_losses(hidden, self.table, labels, pad_id=0, training=self.training)
+
+    def predict(self, features):
+        def tokens_to_logits(ids, position, source, memory):
+            hidden = tf.gather(self.table, ids) + source
+            return tf.matmul(hidden, self.table, transpose_b=True), source
+
+        source, inputs = self.encode(features), features["inputs"]
+        return t2x.decoding.decode(
+            tokens_to_logits, source, inputs, self.decode_hparams, self.description, self.seed()
+        )
+
+
 def _watch(ids, sleep):
     SEEN.append(ids.tolist())
     if path := os.environ.get("TOY_IDS"):

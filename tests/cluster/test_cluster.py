@@ -6,7 +6,18 @@ import signal
 from pathlib import Path
 
 import pytest
-from support import TOY, Process, assert_same, flags, records, steps, train, wait_until, weights
+from support import (
+    LIGHT_TEXT,
+    TOY,
+    Process,
+    assert_same,
+    flags,
+    records,
+    steps,
+    train,
+    wait_until,
+    weights,
+)
 
 from t2x.cluster.launcher import free_addresses
 from t2x.run_dir.checkpoints import Checkpoints
@@ -106,7 +117,6 @@ def test_each_task_can_be_killed_and_started_again():
 
 
 def test_an_evaluator_stops_the_job_early_and_data_is_generated_once():
-    text = {"model": "transformer", "hparams_set": "transformer_toy", "problem": "reversed"}
     stopping = {
         "train_steps": 100_000,
         "local_eval_frequency": 10,
@@ -115,9 +125,9 @@ def test_an_evaluator_stops_the_job_early_and_data_is_generated_once():
     }
     job = Job(
         {"worker": 2, "ps": 1, "evaluator": 1},
-        **text,
+        **LIGHT_TEXT,
         **stopping,
-        hparams="learning_rate_constant=0",
+        hparams="learning_rate=0",
     )
     tasks = [
         job.start(*name) for name in [("worker", 0), ("worker", 1), ("ps", 0), ("evaluator", 0)]

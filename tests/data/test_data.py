@@ -13,7 +13,7 @@ import tensorflow as tf
 import toys
 from hypothesis import given
 from hypothesis import strategies as st
-from support import TEXT, train
+from support import LIGHT_TEXT, TEXT, train
 
 import t2x
 from t2x import registry
@@ -95,7 +95,7 @@ def test_examples_dropped_for_length_are_counted(said):
     Path("a.tsv").write_text("".join(f"w{n}\tv\n" for n in range(40)) + "a b c d e f\tg h i j\n")
     files = {"problem": "translate_text", "train_data": "a.tsv", "eval_data": "a.tsv"}
     settings = {"hparams": "max_length=5", "problem_options": "vocab_type=word"}
-    train(**{**TEXT, **files, **settings}, schedule="train", train_steps=1)
+    train(**{**LIGHT_TEXT, **files, **settings}, schedule="train", train_steps=1)
     assert "Dropped 1 of 41" in said()
 
 
@@ -149,7 +149,7 @@ def test_files_that_a_problem_opens_by_itself_count_and_an_interruption_leaves_n
 
 @pytest.mark.slow
 def test_a_run_keeps_its_vocabulary_when_its_data_changes():
-    text = {**TEXT, "problem": "translate_text", "train_data": "a.tsv", "schedule": "train"}
+    text = {**LIGHT_TEXT, "problem": "translate_text", "train_data": "a.tsv", "schedule": "train"}
     Path("a.tsv").write_text("one\ttwo\n" * 9)
     before = Path(train(**text, train_steps=1), "assets/vocab.model").read_bytes()
     Path("a.tsv").write_text("quite other words\tindeed\n" * 9)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import toys
-from support import TEXT, flags, records, steps, train, weights
+from support import LIGHT_TEXT, flags, records, steps, train, weights
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import t2x
@@ -75,7 +75,7 @@ def test_named_sets_have_their_own_files_and_sizes_and_can_choose_the_best():
         "name=news,data=news.tsv,examples=2,qualitative=true",
         "name=eval_train,split=train,examples=5",
     ]
-    text = {**TEXT, "problem": "translate_text", "problem_options": "vocab_type=character"}
+    text = {**LIGHT_TEXT, "problem": "translate_text", "problem_options": "vocab_type=character"}
     train(**text, train_data="train.tsv", eval_set=sets, eval_early_stopping_metric="news/chrf")
     assert steps("run") == steps("run", "news") == steps("run", "eval_train") == [4]
     assert json.loads(Path("run/best/best.json").read_text())["set"] == "news"

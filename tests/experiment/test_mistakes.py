@@ -7,7 +7,7 @@ import gin
 import pytest
 import tensorflow as tf
 import toys
-from support import TEXT, Process, flags, steps, train, weights
+from support import LIGHT_TEXT, TEXT, Process, flags, steps, train, weights
 
 import t2x
 from t2x import registry
@@ -44,7 +44,7 @@ def test_a_mistake_is_refused_before_the_first_step(given, offer, said):
 @pytest.mark.slow
 def test_a_mistyped_score_of_decoded_text_is_refused_before_the_first_step(said):
     given = {"eval_early_stopping_metric_minimize": False, "decode_hparams": "max_length=2"}
-    train(status=2, **TEXT, **given, eval_early_stopping_metric="blue")
+    train(status=2, **LIGHT_TEXT, **given, eval_early_stopping_metric="blue")
     assert "Did you mean 'bleu'" in said() and not steps("run", "train")
 
 
@@ -121,7 +121,7 @@ def test_a_disk_that_cannot_be_written_gives_one_message(number, status, words, 
         raise OSError(number, "cannot write", str(path))
 
     monkeypatch.setattr(storage, "sync", fail)
-    train(status=status, **TEXT)
+    train(status=status, **LIGHT_TEXT)
     assert words in said().splitlines()[-1]
 
 
@@ -149,7 +149,7 @@ def test_the_time_left_is_not_estimated_from_the_first_steps(said):
 def test_a_resume_says_which_training_files_have_changed(said):
     rows = "source\ttarget\n" + "".join(f"a {n}\tb {n}\n" for n in range(30))
     Path("part-1.tsv").write_text(rows)
-    text = {**TEXT, "problem": "translate_text", "problem_options": "vocab_type=character"}
+    text = {**LIGHT_TEXT, "problem": "translate_text", "problem_options": "vocab_type=character"}
     train(**text, train_data="part-*.tsv", schedule="train", train_steps=1)
     assert trainer.main(["--output_dir=run", "--schedule=train", "--train_steps=2"]) == 0
     assert "not an exact resume" not in said()

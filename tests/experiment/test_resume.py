@@ -70,12 +70,20 @@ def event_steps(folder):
     return [event.step for event in events for value in event.summary.value if value.tag == "loss"]
 
 
+OFTEN = {"hparams": NOISY, "local_eval_frequency": 10, "log_step_count_steps": 5}
+
+
+@pytest.fixture(scope="module")
+def whole_and_stopped(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("undamaged")
+    return [train(folder / str(length), train_steps=length, **OFTEN) for length in (30, 20)]
+
+
 @pytest.mark.parametrize("damage", ["truncate data", "flip a bit", "truncate index", "no data"])
 @pytest.mark.slow
-def test_a_damaged_checkpoint_falls_back_and_no_step_is_doubled(damage, said):
-    shared = {"hparams": NOISY, "local_eval_frequency": 10, "log_step_count_steps": 5}
-    train("whole", train_steps=30, **shared)
-    train(train_steps=20, **shared)
+def test_a_damaged_checkpoint_falls_back_and_no_step_is_doubled(damage, whole_and_stopped, said):
+    whole, stopped = whole_and_stopped
+    shutil.copytree(stopped, "run")
     (file,) = Path("run").glob("model.ckpt-20." + ("index" if "index" in damage else "data*"))
     data = file.read_bytes()
     file.unlink()
@@ -83,9 +91,9 @@ def test_a_damaged_checkpoint_falls_back_and_no_step_is_doubled(damage, said):
         file.write_bytes(data[:50] if "truncate" in damage else data[:-1] + bytes([data[-1] ^ 1]))
     with Path("run/metrics/chief.jsonl").open("a") as metrics:
         metrics.write('{"step": 2')
-    train(train_steps=30, **shared)
+    train(train_steps=30, **OFTEN)
     assert "model.ckpt-20 is damaged" in said()
-    assert_same("whole", "run")
+    assert_same(whole, "run")
     assert steps("run") == event_steps("run/eval") == [10, 20, 30]
     assert steps("run", "train") == event_steps("run") == sorted(set(steps("run", "train")))
 
@@ -146,7 +154,7 @@ def test_a_signal_finishes_the_step_and_the_evaluation_is_made_up(number):
 
 
 @pytest.mark.slow
-@pytest.mark.grappler
+@pytest.mark.stock_tensorflow
 def test_kill_9_in_the_midst_of_saving():
     shared = {"hparams": NOISY, "train_steps": 300}
     given = flags(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import toys
-from support import TEXT, assert_same, records, steps, train, wait_until, weights
+from support import LIGHT_TEXT, assert_same, records, steps, train, wait_until, weights
 
 import t2x
 from t2x import registry
@@ -147,7 +147,7 @@ def test_a_follower_gives_up_when_nothing_comes(said):
 @pytest.mark.slow
 def test_every_decoding_schedule_writes_its_predictions():
     Path("in.txt").write_text("abc\n\nde\n")
-    run = train(**TEXT, schedule="train_eval_and_decode", decode_hparams="max_length=3")
+    run = train(**LIGHT_TEXT, schedule="train_eval_and_decode", decode_hparams="max_length=3")
     lines = (run / "decode/eval/step-4.jsonl").read_text().splitlines()
     inputs = [each["inputs"] for each in toys.Reversed().generate_samples("", "", "eval")]
     assert [json.loads(line)["inputs"] for line in lines] == inputs
@@ -158,7 +158,7 @@ def test_every_decoding_schedule_writes_its_predictions():
         ("continuous_decode_from_file", None, "in.txt", "file/step-4.txt"),
     ]:
         (run / "decode" / made).unlink(missing_ok=True)
-        train(**TEXT, schedule=schedule, decode_split=split, decode_from_file=file)
+        train(**LIGHT_TEXT, schedule=schedule, decode_split=split, decode_from_file=file)
         assert (run / "decode" / made).read_text().count("\n") == {"tr": 120, "fi": 3}.get(
             made[:2], 12
         )

@@ -52,6 +52,7 @@ def run_case(case, run="run", **values):
 
 
 @pytest.mark.slow
+@pytest.mark.stock_tensorflow
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case[0])
 def test_it_learns_and_shows_its_predictions(case):
     run_case(case, eval_set="name=few,examples=2,qualitative=true")

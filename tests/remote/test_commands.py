@@ -7,7 +7,17 @@ from pathlib import Path
 import fsspec
 import pytest
 import tensorflow as tf
-from support import TEXT, TOY, Process, assert_same, flags, steps, train, wait_until, weights
+from support import (
+    LIGHT_TEXT,
+    TOY,
+    Process,
+    assert_same,
+    flags,
+    steps,
+    train,
+    wait_until,
+    weights,
+)
 
 import t2x
 from t2x.cli import average, decoder, exporter, report, sweep
@@ -29,7 +39,7 @@ def test_a_run_resumes_to_the_same_bits_and_keeps_the_local_format(bucket, new_m
     Path("pairs.tsv").write_text("source\ttarget\n" + "".join(f"a {n}\t{n} b\n" for n in range(60)))
     s3().put("pairs.tsv", f"{bucket}/raw/part-0.tsv")
     given = {
-        **TEXT,
+        **LIGHT_TEXT,
         "problem": "translate_text",
         "local_eval_frequency": 4,
         "keep_checkpoint_max": 2,
@@ -82,7 +92,7 @@ def test_a_sweep_keeps_its_trials_in_the_bucket(bucket, capfd):
     assert steps(downloaded(f"{bucket}/sweep") / "trial-0")[-1] == 20
 
 
-@pytest.mark.grappler
+@pytest.mark.stock_tensorflow
 def test_a_second_trainer_is_refused_until_the_first_is_killed(bucket, said):
     given = {"hparams": "sleep=0.02", "save_checkpoints_steps": 5, "schedule": "train"}
     first = Process("trainer", flags(**TOY, **given, output_dir=f"{bucket}/run", train_steps=0))
@@ -103,7 +113,7 @@ def test_mistakes_are_named_and_foreign_objects_stay(bucket, said):
     assert "bucket exists" in said()
     train("nonsense://a/run", status=2)
     assert "Cannot open nonsense://a/run" in said()
-    train(**TEXT | {"problem": "translate_text"}, train_data=f"{bucket}/none.tsv", status=2)
+    train(**LIGHT_TEXT | {"problem": "translate_text"}, train_data=f"{bucket}/none.tsv", status=2)
     assert f"nothing at {bucket}/none.tsv" in said()
     s3().pipe(f"{bucket}/mine/hparams.json", b"mine")
     train(f"{bucket}/mine", status=2)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import toys
-from support import TEXT, TOY, assert_same, flags, train
+from support import LIGHT_TEXT, TOY, assert_same, flags, train
 
 import t2x
 from t2x import registry
@@ -15,7 +15,7 @@ from t2x.cli import average, decoder, launch, report, sweep
 from t2x.system import url_secrets
 
 PAIRS = ("source\ttarget\n" + "".join(f"a {n}\t{n} b\n" for n in range(60))).encode()
-TRANSLATE = {**TEXT, "problem": "translate_text", "schedule": "train"}
+TRANSLATE = {**LIGHT_TEXT, "problem": "translate_text", "schedule": "train"}
 
 
 @pytest.fixture
@@ -75,7 +75,7 @@ def test_a_mixture_keeps_no_secret(host, tmp_path_factory, said):
     (file := tmp_path_factory.mktemp("given") / "tasks.json").write_text(
         json.dumps({"tasks": [task]})
     )
-    train(**TEXT | {"problem": "mixture"}, train_data=file, train_steps=1)
+    train(**LIGHT_TEXT | {"problem": "mixture"}, train_data=file, train_steps=1)
     assert "SECRET" not in said() and not leaks()
 
 
@@ -123,7 +123,7 @@ def test_a_secret_that_a_release_stored_is_used_but_not_copied_on(host, new_mach
 )
 def test_an_error_has_no_secret(flag, host, said):
     url = f"http://me:SECRET9@{host}/place"
-    given = {**TOY, **TEXT, "output_dir": "run", flag: url, "decode_to_file": "out"}
+    given = {**TOY, **LIGHT_TEXT, "output_dir": "run", flag: url, "decode_to_file": "out"}
     given["schedule"] = "train_eval_and_decode"
     train(given.pop("output_dir"), **given, status=2)
     assert f"@{host}/place" in (output := said()) and "SECRET" not in output and not leaks()
@@ -147,6 +147,7 @@ def test_printed_jobs_take_their_secrets_from_the_environment(new_machine, capfd
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("warm_children")
 def test_a_sweep_passes_a_secret_to_its_trials_and_asks_for_it_again(web, host, new_machine, capfd):
     @registry.register_ranged_hparams
     def two_sizes(rhp):

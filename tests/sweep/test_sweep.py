@@ -77,7 +77,7 @@ def test_a_bad_range_is_refused_before_any_trial(name, low, words, said):
 
 
 @pytest.mark.slow
-@pytest.mark.grappler
+@pytest.mark.stock_tensorflow
 def test_a_sweep_survives_a_failure_and_an_interruption_and_its_best_trial_is_reproducible(
     capsys, monkeypatch
 ):
