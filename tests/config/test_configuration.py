@@ -111,6 +111,7 @@ def test_a_length_in_steps_replaces_one_in_epochs():
     assert steps("run") == [5, 8]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps", [2, 4])
 @pytest.mark.parametrize("change", ["hidden_size=9", "optimizer=adagrad"])
 def test_a_resume_that_no_longer_fits_changes_nothing(change, steps, said):

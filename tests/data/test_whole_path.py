@@ -174,6 +174,7 @@ def check(name, rows, label, training_form, decoding_form, order):
     assert as_lists([features]) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PROBLEMS)
 @settings(max_examples=20)
 @given(data=st.data())

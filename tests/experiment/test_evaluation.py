@@ -16,6 +16,7 @@ from t2x.run_dir.best import lower_is_better
 EVERY_TEN = {"local_eval_frequency": 10}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("metric", "best"), [("error", 20), ("accuracy", 10)])
 def test_the_best_survives_a_restart_in_the_right_direction(metric, best):
     shared = {"hparams": "scores=[3,1,2]", "eval_early_stopping_metric": metric, **EVERY_TEN}
@@ -38,6 +39,7 @@ def test_directions_are_read_from_names_or_asked_for(said):
     assert "Unknown --eval_early_stopping_metric" in said()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "schedule",
     ["train", "train_and_evaluate", "continuous_train_and_eval", "train_eval_and_decode"],
@@ -149,6 +151,7 @@ def test_slow_callbacks_do_not_set_each_other_off(monkeypatch):
     assert calls == [8, 8, 16, 16, 20, 20]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("choice", "chosen"), [({"last": 2}, (20, 30)), ({"checkpoints": "10,30"}, (10, 30))]
 )

@@ -22,6 +22,7 @@ def write_table(name, numbers):
     return name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "named"),
     [
@@ -55,6 +56,7 @@ def test_a_run_that_stopped_early_refuses_other_hparams(said):
     assert "already stopped early" in said() and steps("run") == [10, 20]
 
 
+@pytest.mark.slow
 def test_other_files_need_an_output_dir_and_grown_ones_do_not(said):
     regress(write_table("first.csv", range(60)))
     (run,) = Path("runs").glob("wide_deep-*")
@@ -123,6 +125,7 @@ def test_an_edited_model_is_refused(project, said):
     assert "the model's code has changed" in said()
 
 
+@pytest.mark.slow
 def test_steps_at_a_learning_rate_of_zero_are_refused(said):
     decay = "learning_rate_schedule=constant*linear_decay,learning_rate_decay_steps=5"
     train(hparams=decay, train_steps=5)

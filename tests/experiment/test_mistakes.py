@@ -59,6 +59,7 @@ def test_variables_that_only_prediction_has_are_refused_before_the_first_step(sa
     assert "for prediction" in said() and not toys.SEEN
 
 
+@pytest.mark.slow
 def test_a_url_that_has_lost_a_slash_is_refused(text_run, said):
     assert exporter.main([f"--output_dir={text_run}", "--export_dir=s3:/bucket/models"]) == 2
     assert "is a URL" in said() and not list(Path().iterdir())
@@ -76,6 +77,7 @@ def test_a_direction_is_taken_only_from_a_name_that_settles_it(name, lower):
     assert lower_is_better(name) is lower
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("content", ["", "[]"])
 def test_a_run_resumes_without_its_status_and_keeps_its_best(content):
     given = {"hparams": "scores=[3,1,2]", "eval_early_stopping_metric": "error"}

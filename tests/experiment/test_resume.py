@@ -43,6 +43,7 @@ def test_another_seed_gives_other_weights_and_another_order():
     assert (weights("one", 0)["out/kernel"] != weights("two", 0)["out/kernel"]).all()
 
 
+@pytest.mark.slow
 def test_a_run_without_a_seed_records_one_and_can_move():
     train("first", random_seed=None, hparams=NOISY, train_steps=7)
     shutil.move("first", "moved here")
@@ -52,6 +53,7 @@ def test_a_run_without_a_seed_records_one_and_can_move():
     assert_same("run", "moved here")
 
 
+@pytest.mark.slow
 def test_stateful_random_ops_are_named(said):
     @registry.register_model
     class Stateful(toys.Net):
@@ -130,6 +132,7 @@ def test_a_newer_format_or_another_model_is_refused_untouched(said):
     assert "format version 99" in said() and snapshot("run") == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_finishes_the_step_and_the_evaluation_is_made_up(number):
     class Signalling(t2x.estimator.SessionRunHook):

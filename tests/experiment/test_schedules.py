@@ -45,6 +45,7 @@ def test_the_test_schedule_is_one_step_and_one_evaluation_and_does_not_stick():
     assert steps("run") == [1, 20]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["net", "plain"])
 def test_a_score_covers_the_whole_set_at_any_batch_size(model):
     train(model=model)
@@ -58,6 +59,7 @@ def test_a_score_covers_the_whole_set_at_any_batch_size(model):
     assert limited["loss"] == pytest.approx(np.mean(errors[:20] ** 2), rel=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("generator", [False, True])
 def test_epochs_are_counted_and_can_size_a_run(generator, said):
     train(train_epochs=2.5, problem_options=f"generator={generator}")
@@ -170,6 +172,7 @@ def test_continuous_eval_on_train_data_ends_on_a_finished_run():
     assert (steps("run"), steps("run", "eval_train")) == ([20], [20])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("length", [{"train_steps": 47}, {"train_epochs": 4.7}])
 def test_several_steps_a_call_stop_at_triggers_and_change_nothing(length):
     shared = {"hparams": "dropout=0.3,ema_decay=0.9", "local_eval_frequency": 20, **length}

@@ -44,6 +44,7 @@ def best(run="run"):
     return json.loads(Path(run, "best/best.json").read_text())
 
 
+@pytest.mark.slow
 def test_an_edited_evaluation_file_is_not_compared_with_the_old_one(said):
     table(eval_data=write_table("eval.csv"), train_steps=20)
     old = best()
@@ -56,6 +57,7 @@ def test_an_edited_evaluation_file_is_not_compared_with_the_old_one(said):
     assert best()["sets"]["eval"]["loss"] <= min(record["loss"] for record in new)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [{"eval_steps": 1}, {"eval_set": "name=eval,examples=3"}])
 def test_the_old_best_is_scored_again_and_can_stay(change):
     train(hparams="scores=[3,1,2,2]", train_steps=30, keep_checkpoint_max=1, **SCRIPTED)
@@ -95,6 +97,7 @@ def test_an_evaluation_on_other_data_leaves_the_best_and_the_patience_alone():
     assert steps("run")[-1] == 40
 
 
+@pytest.mark.slow
 def test_a_released_run_keeps_its_best_and_gains_an_identity():
     shutil.copytree(FIXTURES / "format_1", ".", dirs_exist_ok=True)
     before = best()
@@ -104,6 +107,7 @@ def test_a_released_run_keeps_its_best_and_gains_an_identity():
     assert best()["sets"]["eval"]["scored_on"] == records("run")[0]["scored_on"]
 
 
+@pytest.mark.slow
 def test_the_test_data_is_scored_once_on_the_best_checkpoint(said):
     worst = {"eval_early_stopping_metric_minimize": False, "train_steps": 30}
     table(test_data=write_table("test.csv", shift=1), **worst)
@@ -165,6 +169,7 @@ def test_predictions_and_exports_use_the_best_checkpoint_and_say_so(said):
     assert exporter.main([*served, "--checkpoint_path=20"]) == 0
 
 
+@pytest.mark.slow
 def test_the_newest_checkpoint_is_used_where_the_best_says_nothing(said):
     train(schedule="train", train_steps=10)
     assert t2x.Predictor("run").step == 10 and "has no best one" in said()
@@ -183,6 +188,7 @@ def test_the_newest_checkpoint_is_used_where_the_best_says_nothing(said):
     assert t2x.Predictor("other").step == 20 and "always 0" in said()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("which", [None, "best", "latest"])
 def test_a_checkpoint_outlasts_its_replacement_by_training(which, monkeypatch):
     train("later", train_steps=30)

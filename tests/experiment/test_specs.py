@@ -50,6 +50,7 @@ def test_a_changed_limit_and_added_hooks_take_effect():
     assert_same("run", "whole")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("as_tensors", [False, True])
 def test_supplied_specs_bring_their_own_data(as_tensors, said):
     def eval_input_fn(params, mode):

@@ -26,6 +26,7 @@ def decoded(run, hparams, **threads):
         return predictor.predict_records(LINES), sizes, decoder.inference.concurrency
 
 
+@pytest.mark.slow
 def test_token_batches_on_several_threads_change_no_output(text_run):
     plain, sizes, threads = decoded(
         text_run, "batch_size=1,extra_length=3", intra_op_parallelism_threads=2

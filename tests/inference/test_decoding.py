@@ -25,6 +25,7 @@ def decode(run, **values):
     return decoder.main(flags(output_dir=run, **values))
 
 
+@pytest.mark.slow
 def test_a_file_gives_exactly_its_lines_in_order(text_run, monkeypatch, capsys):
     Path("in").write_text("\n".join(WORDS))
     assert (
@@ -54,6 +55,7 @@ def test_logged_scores_are_sacrebleu_of_decoded_text(text_run, said):
     )
 
 
+@pytest.mark.slow
 def test_text_scores_do_not_depend_on_the_batch_size(text_run):
     shutil.copytree(text_run, "run")
     assert trainer.main(["--output_dir=run", "--schedule=evaluate", "--hparams=batch_size=9"]) == 0
@@ -76,6 +78,7 @@ def test_mistakes_lose_nothing(text_run, said):
     assert decode("nowhere") == decode(text_run, checkpoint_path=7) == 2
 
 
+@pytest.mark.slow
 def test_a_predictor_restores_once_and_needs_only_the_run(text_run):
     shutil.copytree(text_run, "run")
     predictor = t2x.Predictor("run", "beam_size=1")

@@ -55,6 +55,8 @@ def test_an_export_in_a_fresh_process_equals_the_decoder(kind):
     assert scores[0] == pytest.approx(expected[0]["score"], 1e-4)
 
 
+@pytest.mark.slow
+@pytest.mark.stock_tensorflow
 def test_beams_export_as_text(text_run):
     found = served(text_run, decode_hparams="return_beams=true")(inputs=tf.constant(["abc"]))
     (record,) = t2x.Predictor(text_run, "return_beams=true").predict_records(["abc"])
@@ -70,6 +72,7 @@ def test_a_plain_model_fn_exports():
     assert found.numpy()[0] == pytest.approx(expected["y"])
 
 
+@pytest.mark.slow
 def test_an_image_model_exports_its_class_names():
     train(model="convnet", hparams_set="convnet_small", hparams="filters=[2]", schedule="test")
     images = np.random.default_rng(0).integers(0, 255, (3, 24, 24, 1), np.uint8)

@@ -136,6 +136,7 @@ def test_layers_train_and_evaluate_as_in_keras(keras, case):
 
 
 @pytest.mark.parametrize("case", [cases.own_state, cases.plain_functional, cases.constraints])
+@pytest.mark.stock_tensorflow
 def test_a_loop_of_steps_with_live_evaluation_trains_as_fit(keras, case, said):
     assert_trains_as_fit(keras, case, iterations_per_loop=2, live_eval_steps=2)
     assert "one step a call" not in said()

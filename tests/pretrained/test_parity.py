@@ -45,6 +45,7 @@ def test_ids_logits_outputs_and_exports_agree(published, parity, family, hparams
         assert "embedding" in changed
 
 
+@pytest.mark.stock_tensorflow
 def test_a_completion_is_scored_and_constrained_as_in_transformers(published, parity, capfd):
     import torch
     import transformers

@@ -20,6 +20,7 @@ def _problems_restored():
     registry.PROBLEMS.restore(before)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_problems_restored")
 @pytest.mark.parametrize(
     ("file", "name"), [("tables/problems", "classify_customers"), ("coreference", "coref_toy")]

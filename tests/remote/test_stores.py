@@ -139,6 +139,7 @@ def test_a_refusal_by_gcs_is_one_message(status, text, web):
     assert len(requests) == len(set(requests))
 
 
+@pytest.mark.slow
 def test_training_stops_when_uploads_are_refused_and_its_work_is_kept(url, monkeypatch, said):
     put = LocalFileSystem.put_file
 

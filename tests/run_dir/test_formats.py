@@ -18,6 +18,7 @@ def _version_1(_in_an_empty_folder):
     shutil.copytree(FIXTURES / "format_1", ".", dirs_exist_ok=True)
 
 
+@pytest.mark.slow
 def test_a_run_decodes_reports_and_resumes(capsys):
     expected = json.loads(Path("expected.json").read_text())
     records = t2x.Predictor("run", checkpoint="best").predict_records(list(expected))

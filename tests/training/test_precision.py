@@ -34,6 +34,7 @@ def assert_rounded(found, expected, limit):
 @pytest.mark.parametrize(
     ("name", "precision"), [*((name, "bfloat16") for name in BUILT_INS), ("transformer", "float16")]
 )
+@pytest.mark.stock_tensorflow
 def test_a_built_in_takes_the_same_step_but_for_rounding(name, precision):
     given, hparams = BUILT_INS[name]
     for each in ("float32", precision):

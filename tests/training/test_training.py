@@ -13,6 +13,7 @@ from t2x.training.learning_rate import learning_rate
 SGD = "optimizer=sgd,learning_rate=0.1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Adam", "AdamW", "adafactor", "adagrad", "momentum", "SGD"])
 def test_each_optimizer_learns(name):
     train(
@@ -49,6 +50,7 @@ def test_clipping_bounds_the_update():
     assert math.sqrt(sum(moved)) == pytest.approx(0.05, rel=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
 def test_weight_decay_shrinks_matrices_only(optimizer):
     train("plain", hparams=f"optimizer={optimizer}", train_steps=1)
@@ -59,6 +61,7 @@ def test_weight_decay_shrinks_matrices_only(optimizer):
     np.testing.assert_allclose(decayed["out/bias"], plain["out/bias"], atol=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["net", "plain"])
 @pytest.mark.parametrize(("micro_batches", "devices"), [(4, 1), (1, 4), (2, 2)])
 def test_accumulation_and_devices_equal_the_large_batch(model, micro_batches, devices):
@@ -121,6 +124,7 @@ def test_unnamed_keras_layers_restore_and_batch_norm_moves(keras_name):
     assert records("run")[-1]["loss"] < 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "only"), [("net", ""), ("plain", ""), ("net", "kernel")])
 def test_predictions_and_scores_use_the_moving_average(model, only):
     hparams = f"ema_decay=0.9,ema_variables={only}"
@@ -139,6 +143,7 @@ def test_predictions_and_scores_use_the_moving_average(model, only):
     assert (found["y"] if model == "plain" else found) == pytest.approx(expected[0], rel=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["net", "plain"])
 def test_warm_start_takes_weights_alone(model, said):
     shared = {
