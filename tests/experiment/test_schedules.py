@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import toys
-from support import TEXT, assert_same, records, steps, train, wait_until, weights
+from support import LIGHT_TEXT, assert_same, records, steps, train, wait_until, weights
 
 import t2x
 from t2x import registry
@@ -45,6 +45,7 @@ def test_the_test_schedule_is_one_step_and_one_evaluation_and_does_not_stick():
     assert steps("run") == [1, 20]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["net", "plain"])
 def test_a_score_covers_the_whole_set_at_any_batch_size(model):
     train(model=model)
@@ -58,6 +59,7 @@ def test_a_score_covers_the_whole_set_at_any_batch_size(model):
     assert limited["loss"] == pytest.approx(np.mean(errors[:20] ** 2), rel=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("generator", [False, True])
 def test_epochs_are_counted_and_can_size_a_run(generator, said):
     train(train_epochs=2.5, problem_options=f"generator={generator}")
@@ -147,7 +149,7 @@ def test_a_follower_gives_up_when_nothing_comes(said):
 @pytest.mark.slow
 def test_every_decoding_schedule_writes_its_predictions():
     Path("in.txt").write_text("abc\n\nde\n")
-    run = train(**TEXT, schedule="train_eval_and_decode", decode_hparams="max_length=3")
+    run = train(**LIGHT_TEXT, schedule="train_eval_and_decode", decode_hparams="max_length=3")
     lines = (run / "decode/eval/step-4.jsonl").read_text().splitlines()
     inputs = [each["inputs"] for each in toys.Reversed().generate_samples("", "", "eval")]
     assert [json.loads(line)["inputs"] for line in lines] == inputs
@@ -158,7 +160,7 @@ def test_every_decoding_schedule_writes_its_predictions():
         ("continuous_decode_from_file", None, "in.txt", "file/step-4.txt"),
     ]:
         (run / "decode" / made).unlink(missing_ok=True)
-        train(**TEXT, schedule=schedule, decode_split=split, decode_from_file=file)
+        train(**LIGHT_TEXT, schedule=schedule, decode_split=split, decode_from_file=file)
         assert (run / "decode" / made).read_text().count("\n") == {"tr": 120, "fi": 3}.get(
             made[:2], 12
         )
@@ -170,6 +172,7 @@ def test_continuous_eval_on_train_data_ends_on_a_finished_run():
     assert (steps("run"), steps("run", "eval_train")) == ([20], [20])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("length", [{"train_steps": 47}, {"train_epochs": 4.7}])
 def test_several_steps_a_call_stop_at_triggers_and_change_nothing(length):
     shared = {"hparams": "dropout=0.3,ema_decay=0.9", "local_eval_frequency": 20, **length}
