@@ -7,12 +7,11 @@ import re
 import runpy
 import shlex
 import subprocess
-import sys
 from collections import Counter
 from pathlib import Path
 
 import pytest
-from support import ROOT
+from support import ROOT, shell_commands, warm_python
 
 import t2x
 from t2x.config.hparams import decode_hparams
@@ -30,12 +29,6 @@ CODE_BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 GENERATOR = runpy.run_path(str(ROOT / "scripts/api_reference.py"))
 Reference, COMMANDS = GENERATOR["Reference"], GENERATOR["COMMANDS"]
 
-# Runs each t2x command from the source under test, whether or not its script is on the PATH.
-SHELL_COMMANDS = "".join(
-    f'{name}() {{ {shlex.quote(sys.executable)} -m {module} "$@"; }}\n'
-    for name, module in COMMANDS.items()
-)
-
 
 def page_name(page):
     return str(page.relative_to(ROOT))
@@ -47,7 +40,7 @@ def prose(page):
 
 def run_shell(script):
     done = subprocess.run(
-        ["bash", "-eo", "pipefail", "-c", SHELL_COMMANDS + script],
+        ["bash", "-eo", "pipefail", "-c", shell_commands() + script],
         env={**os.environ, "PYTHONUNBUFFERED": "1"},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -72,7 +65,7 @@ def run_examples(blocks):
             Path(named[1]).parent.mkdir(exist_ok=True)
             Path(named[1]).write_text(text)
         elif language == "python":
-            subprocess.run([sys.executable, "-c", text], check=True)
+            subprocess.run([warm_python(), "-c", text], check=True)
         elif language == "sh":
             run_shell(text)
         elif language == "console":

@@ -3,11 +3,10 @@
 import re
 import shlex
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT
+from support import ROOT, warm_python
 
 from t2x import registry
 from t2x.cli import trainer
@@ -23,7 +22,7 @@ def test_the_page_runs_from_an_empty_folder():
             if named := re.match(r"# (\S+\.py)\n", text):
                 Path(named[1]).write_text(text)
             elif language == "python":
-                subprocess.run([sys.executable, "-c", text], check=True)
+                subprocess.run([warm_python(), "-c", text], check=True)
             else:
                 assert trainer.main(shlex.split(text)[1:]) == 0, text
     finally:

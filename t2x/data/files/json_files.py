@@ -86,7 +86,9 @@ def read_json_array(
     """
     with _open_for_ijson(path, encoding) as source:
         number, depth, start = 1, 0, "item" if key is None else f"{key}.item"
-        for prefix, event, value in ijson.parse(source, multiple_values=True, use_float=True):
+        # ijson parses a whole buffer at once, in a time that is the square of its depth.
+        events = ijson.parse(source, buf_size=8192, multiple_values=True, use_float=True)
+        for prefix, event, value in events:
             if not depth:
                 source.restart(number)
                 if key is None and (prefix, event) == ("", "start_map"):
