@@ -99,7 +99,8 @@ DECODE_HPARAMS: dict[str, tuple[Any, str]] = {
 }
 DEFAULTS = {name: default for name, (default, _) in HPARAMS.items()}
 DECODE_DEFAULTS = {name: default for name, (default, _) in DECODE_HPARAMS.items()}
-_CHOICES = {"precision": ("float32", "bfloat16", "float16"), "batch_unit": ("tokens", "examples")}
+PRECISIONS = ("float32", "bfloat16", "float16")
+_CHOICES = {"precision": PRECISIONS, "batch_unit": ("tokens", "examples")}
 
 
 class Values:
@@ -312,8 +313,8 @@ def hparams_set_name(hparams: HParams) -> str | None:
     return hparams._set_name
 
 
-def check_hparams(given: HParams) -> None:
-    """Raises `UsageError` if one of t2x's own hparams is out of range."""
+def check_hparams(given: HParams, stored: Mapping[str, Any]) -> None:
+    """Raises `UsageError` if one of t2x's own hparams is out of range. `stored` are the run's."""
     hparams = saved_form(given)
     for name, default in DEFAULTS.items():
         value = hparams[name]
@@ -321,8 +322,8 @@ def check_hparams(given: HParams) -> None:
         if is_number and not (isinstance(value, int | float) and value >= 0):
             raise UsageError(f"The hparam {name} must be a number, 0 or more, not {value!r}.")
     for name, choices in _CHOICES.items():
-        if hparams[name] not in choices:
-            raise unknown(name, hparams[name], choices)
+        if hparams[name] not in [*choices, stored.get(name, choices[0])]:
+            raise unknown(name, str(hparams[name]), choices)
     for name in ("batch_size", "gradient_accumulation_steps"):
         if not isinstance(hparams[name], int) or hparams[name] < 1:
             raise UsageError(f"The hparam {name} must be a whole number, 1 or more.")

@@ -32,7 +32,7 @@ def create_model_fn(
     Raises:
         UsageError: If an hparam has a value that training cannot use.
     """
-    check_hparams(hparams)
+    check_hparams(hparams, settings.run.saved_hparams or {})
     model = registry.model(str(settings.run.model))
     kind = model_fn_class(model)
     model_fn = kind(

@@ -152,7 +152,7 @@ def class_predictions(logits: tf.Tensor) -> dict[str, tf.Tensor]:
     """
     probabilities = tf.nn.softmax(logits)
     best = {"outputs": tf.argmax(logits, -1, tf.int32), "scores": tf.reduce_max(probabilities, -1)}
-    return best if (logits.shape.rank or 0) > 3 else {**best, "probabilities": probabilities}
+    return best if (probabilities.shape.rank or 0) > 3 else {**best, "probabilities": probabilities}
 
 
 @tf.custom_gradient

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import tensorflow as tf
 
+from t2x.config.hparams import PRECISIONS
 from t2x.errors import UsageError
 from t2x.estimator.types import Features, Labels
 from t2x.estimator.variable_ops import (
@@ -182,7 +183,9 @@ def _computation(context: Context) -> Computation:
     """Returns what the hparams ask of training. Other modes always compute in float32."""
     if context.mode != "train":
         return Computation()
-    computation = Computation(tf.as_dtype(context.hparams.precision))
+    # In a stored run, this hparam may have a meaning of the model's own.
+    precision = context.hparams.precision
+    computation = Computation(tf.as_dtype(precision if precision in PRECISIONS else "float32"))
     if context.hparams.gradient_checkpointing:
         return replace(computation, call_block=functools.partial(call_checkpointed, context))
     return computation

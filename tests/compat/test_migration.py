@@ -79,7 +79,8 @@ def test_an_epoch_covers_every_shard_and_the_run_outlives_the_data():
     train(**{**TEXT, "problem": "pairs_tokens"}, data_dir="data", train_epochs=1)
     assert records("run", "train")[-1]["epoch"] == 1
     shutil.rmtree("data")
-    assert t2x.Predictor("run").predict_records(["red  fox"])[0]["inputs"] == "red <unk>"
+    fox, hen, known = t2x.Predictor("run").predict_records(["red  fox", "red hen", "red red"])
+    assert fox["score"] == pytest.approx(hen["score"]) != known["score"]  # Both are unknown words.
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import gin
 import pytest
-from support import TOYS, assert_same, flags, snapshot, steps, train, weights
+from support import COMMANDS, TOYS, assert_same, flags, snapshot, steps, train, weights
 
 import t2x
 from t2x.cli import datagen, trainer
@@ -69,7 +69,7 @@ def test_a_mistake_is_one_line_with_the_fix(given, offer, said):
 )
 def test_help_and_flag_errors_need_no_tensorflow(command, arguments):
     program = (
-        f"import sys; from t2x.cli.{command} import main; status = main({arguments});"
+        f"import sys; from {COMMANDS[command]} import main; status = main({arguments});"
         " print(status, 'tensorflow' in sys.modules)"
     )
     output = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout

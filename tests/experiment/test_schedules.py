@@ -193,17 +193,9 @@ def test_a_model_with_a_step_size_stops_on_time_in_spite_of_iterations_per_loop(
     assert steps("run") == [100] and "sets step_size" in said()
 
 
-@pytest.mark.parametrize(
-    ("hparams", "warns"),
-    [
-        ("learning_rate_constant=0.1", True),
-        ("learning_rate_schedule=rsqrt_decay", True),
-        ("", False),
-    ],
-)
-def test_a_learning_rate_that_the_schedule_does_not_read_gets_a_warning(hparams, warns, said):
-    train(hparams=f"learning_rate=0.02,{hparams}", train_steps=1, schedule="train")
-    assert ("learning_rate has no effect" in said()) is warns
+def test_a_learning_rate_that_the_schedule_does_not_read_is_refused(said):
+    train(hparams="learning_rate=0.02,learning_rate_schedule=rsqrt_decay", status=2)
+    assert "The override of learning_rate would have no effect" in said()
 
 
 def test_thread_counts_are_set_apart_for_evaluation():

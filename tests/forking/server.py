@@ -22,6 +22,8 @@ import tempfile
 import types
 
 READ_AT_START = ("PYTHON", "TF_", "KERAS_", "CUDA_", "OMP_", "MALLOC_", "LD_", "LC_", "LANG")
+# TensorFlow may import fsspec, which then reads its settings.
+READ_AT_START += ("FSSPEC_", "GCSFS_")
 READ_LATER = ("PYTHONUNBUFFERED", "TF_CONFIG")
 
 

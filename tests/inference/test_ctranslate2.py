@@ -122,6 +122,6 @@ def test_greedy_outputs_are_the_same_and_int8_is_smaller(text_run):
 def test_what_cannot_be_exported_is_refused(said):
     train(train_steps=1)
     assert exporter.main(["--output_dir=run", "--format=ctranslate2"]) == 2
-    assert "needs one of t2x's own models transformer" in said()
+    assert "needs one of t2x's own models bert, gpt2" in said()
     assert exporter.main(["--output_dir=run", "--int8"]) == 2
     assert "--int8 applies only to --format=ctranslate2" in said()

@@ -51,7 +51,7 @@ def test_an_export_in_a_fresh_process_equals_the_decoder(kind):
     command = [warm_python(), "-c", WITHOUT_T2X, kind, "run/export/40", *TEXTS]
     outputs, scores = json.loads(subprocess.check_output(command))
     expected = t2x.Predictor("run").predict_records([t if t.strip() else None for t in TEXTS])
-    assert outputs == [record["outputs"] for record in expected] and outputs[0]
+    assert outputs == [record["outputs"] or "" for record in expected] and outputs[0]
     assert scores[0] == pytest.approx(expected[0]["score"], 1e-4)
 
 

@@ -92,4 +92,4 @@ def test_large_embeddings_are_partitioned_and_updated_sparsely_on_parameter_serv
     # Each partition draws its own initial values.
     train("alone", **given, warm_start_from="run/model.ckpt-0")
     assert_same("run", "alone", 1e-5)
-    assert np.count_nonzero(weights("run")["wide/embedding"][:, 0]) == 50
+    assert np.count_nonzero(weights("run")["wide/embedding"][:, 0]) == 40  # Ten users are held out.

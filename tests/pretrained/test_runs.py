@@ -33,7 +33,7 @@ def test_a_run_resumes_exactly_and_decodes_without_its_source(published, said):
     assert_same("run", "whole")
     with t2x.Predictor("whole", checkpoint="best") as predictor:
         assert predictor.predict(["the cat sat 4", "the dog sat" + " on" * 200])[0] == "cat"
-    assert "reads at most 160 tokens" in said()
+    assert "Cut 1 of 2 inputs to 160 tokens" in said()
 
     before = snapshot("whole")
     fine_tune(published("distilbert"), run="whole", status=2)
@@ -52,7 +52,7 @@ def test_a_cluster_starts_from_the_published_weights(published):
 
 def test_python_fine_tunes_a_language_model_on_running_text(published):
     Path("text.txt").write_text("the cat sat on a mat\n" * 60)
-    overrides = "sequence_length=16,learning_rate=0.03,fine_tuning_epochs=12"
+    overrides = "sequence_length=16,learning_rate=0.03,fine_tuning_epochs=24"
     t2x.create_experiment(
         t2x.create_run_config("run", 1),
         t2x.pretrained_hparams(str(published("gpt2")), overrides),
@@ -84,7 +84,7 @@ def edit_config(**changes):
         (lambda: Path("model/model.safetensors").write_text("version 1"), {}, "is damaged"),
         (None, {"pretrained": "./nowhere"}, "is not a folder"),
         (None, {"hparams": "num_heads=4"}, "num_heads is 4, but the weights"),
-        (None, {"model": "transformer_encoder"}, "fit t2x's model bert"),
+        (None, {"model": "transformer_encoder"}, "fit the model bert"),
         (None, {"problem_options": "vocab_size=500"}, "brings its own tokenizer"),
         (None, {"problem": "translate_text"}, "does not suit the problem"),
     ],

@@ -134,7 +134,7 @@ def test_a_refusal_by_gcs_is_one_message(status, text, web):
         "FSSPEC_GCS": {"token": "anon", "endpoint_url": f"http://{web.host}", "project": "test"},
         "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",  # That would ask Google's own servers.
     }
-    (message,) = Process("report", ["gs://bucket/run"], env).ends_with(2).splitlines()
+    (message,) = Process("report", ["gs://bucket/run"], env, fresh=True).ends_with(2).splitlines()
     assert "gs://bucket/run refused access" in message and text in message
     assert len(requests) == len(set(requests))
 

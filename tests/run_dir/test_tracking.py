@@ -61,7 +61,8 @@ def test_one_mlflow_run_gets_every_step_once_across_an_outage_and_a_resume(said,
         (run,) = client.search_runs([client.get_experiment_by_name("t2x").experiment_id])
         sent = client.get_metric_history(run.info.run_id, "eval/loss")
         written = records("run")
-        Recorder(Path("run"), "chief").record(20, "eval", {"loss": 123.0})
+        again = {"loss": 123.0, "scored_on": written[-1]["scored_on"]}
+        Recorder(Path("run"), "chief").record(20, "eval", again)
         train(**given, train_steps=20)
         assert client.get_run(run.info.run_id).data.metrics["eval/loss"] == 123
     assert [(m.step, m.value) for m in sent] == [(r["step"], r["loss"]) for r in written]

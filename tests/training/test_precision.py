@@ -1,5 +1,8 @@
 """Mixed precision, loss scaling and gradient checkpointing, against plain float32 training."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -87,7 +90,7 @@ def test_the_loss_scale_skips_overflows_grows_again_and_resumes_exactly(monkeypa
         assert list(scales[1:] < scales[:-1]) == [each["skipped"] == 1 for each in logged[:-1]]
 
 
-def test_an_unknown_precision_is_refused_unless_it_is_the_sets_own(said):
+def test_an_unknown_precision_is_refused(said):
     train(hparams="precision=bf16", status=2)
     assert "bfloat16" in said()
 
@@ -95,10 +98,16 @@ def test_an_unknown_precision_is_refused_unless_it_is_the_sets_own(said):
     def own_precision():
         return t2x.HParams(**{**registry.hparams("toy"), "precision": 3})
 
-    train(hparams_set="own_precision", train_steps=1)
-    assert "takes it for the model's own" in said()
-    train("plain", model="plain", hparams="precision=bfloat16", train_steps=1)
-    assert "applies the hparam precision only to a t2x.Model" in said()
+    train(hparams_set="own_precision", status=2)
+    assert "bfloat16" in said()
+
+
+def test_a_stored_run_with_a_precision_of_its_own_goes_on():
+    train(train_steps=1, schedule="train")
+    for file in map(Path, ["run/config.gin", "run/hparams.json", "run/model.ckpt-1.json"]):
+        file.write_text(re.sub("['\"]float32['\"]", "3", file.read_text()))
+    train(train_steps=2)
+    assert weights("run")["global_step"] == 2
 
 
 @pytest.mark.parametrize("more", ["", ",precision=bfloat16,gradient_accumulation_steps=2"])

@@ -149,6 +149,7 @@ def test_warm_start_takes_weights_alone(model, said):
     shared = {
         "model": model,
         "hparams": "learning_rate_schedule=constant*linear_warmup,ema_decay=0.9",
+        "unused_hparams": "learning_rate_schedule",
     }
     last = {"net": "out", "plain": "dense_1"}[model]
     train("source", **shared)

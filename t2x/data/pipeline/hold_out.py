@@ -103,7 +103,8 @@ def choose(
             classes.update(names)
     size, is_few = size_for(count, len(classes)), len(inputs) < _FEW_INPUTS
     choices = [frozenset[int](), inputs] if is_few else [frozenset[int]()]
-    choices = choices[is_few and count >= _MANY_COPIES * len(inputs) :]
+    # One of two inputs would leave nothing to tell apart in training.
+    choices = choices[is_few and (len(inputs) == 2 or count >= _MANY_COPIES * len(inputs)) :]
     # If no class can spare a sample, the labels are not classes after all.
     for kept, repeated in itertools.product([classes, collections.Counter[str]()], choices):
 

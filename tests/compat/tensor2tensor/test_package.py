@@ -26,7 +26,7 @@ from support import (
 import t2x
 from t2x import registry
 from t2x.cli import datagen, decoder, exporter, trainer
-from t2x.config import t2t_names
+from t2x.compat import t2t_names
 from t2x.config.options import DataOptions, RunOptions
 from t2x.config.plugins import qualified
 from t2x.config.user_code import import_usr_dir
@@ -237,7 +237,7 @@ def test_hp_flags_override_hparams():
 
 def test_the_list_of_shared_models_is_complete():
     built_in = {n for n, m in registry.MODELS.entries().items() if m.__module__.startswith("t2x.")}
-    assert built_in & set(registry.MODELS.t2t_names()) == set(t2t_names.SHARED_MODELS)
+    assert built_in & set(t2t_names.names(registry.MODELS.kind)) == set(t2t_names.SHARED_MODELS)
 
 
 def test_a_range_keeps_its_scale_and_choices():
