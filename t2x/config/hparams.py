@@ -273,6 +273,9 @@ def override(values: _Self, changes: Mapping[str, Any]) -> _Self:
     """Sets some values, and records which have changed."""
     for name, value in changes.items():
         is_changed = name not in values or values._values[name] != value
+        if name == "learning_rate" and "learning_rate_constant" not in changes:
+            # Even the set's own value changes the rate, by taking the place of the constant.
+            is_changed |= values._values.get("learning_rate_constant") is not None
         values[name] = value
         if is_changed:
             values._overridden.append(name)

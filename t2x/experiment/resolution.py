@@ -94,7 +94,10 @@ def check_overrides_are_read(model_fn: BaseModelFn, config: RunConfig, allowed: 
     knows_all = (is_built_in(model_fn.model) or isinstance(model_fn, ClassModelFn)) and (
         is_built_in(type(problem)) or type(problem).batches is RecordProblem.batches
     )
-    exempt = {*_DEFAULTS_OF_FLAGS, *map(str.strip, allowed.split(","))}
+    values = saved_form(model_fn.hparams)
+    # What nothing reads is already off, as such an override asks.
+    turned_off = [name for name in DEFAULTS if not (DEFAULTS[name] or values[name])]
+    exempt = {*_DEFAULTS_OF_FLAGS, *turned_off, *map(str.strip, allowed.split(","))}
 
     def unread() -> list[str]:
         names = unread_overrides(model_fn.hparams)

@@ -13,10 +13,14 @@ ONE_STEP = {"train_steps": 2, "schedule": "train"}
 
 @pytest.mark.slow
 def test_learning_rate_replaces_a_set_s_constant_and_the_later_of_the_two_wins(said):
-    train("a", **TEXT, **ONE_STEP, hparams="learning_rate=0.01,position_encoding=rotary")
-    train("b", **TEXT, **ONE_STEP, hparams="learning_rate_constant=0.01,position_encoding=rotary")
+    # This is also the value of the set's own learning_rate, which the constant hides.
+    rate = registry.hparams(TEXT["hparams_set"]).learning_rate
+    train("a", **TEXT, **ONE_STEP, hparams=f"learning_rate={rate},position_encoding=rotary")
+    train(
+        "b", **TEXT, **ONE_STEP, hparams=f"learning_rate_constant={rate},position_encoding=rotary"
+    )
     assert_same("a", "b")
-    assert records("a", "train")[-1]["learning_rate"] < 0.01 * 16**-0.5
+    assert records("a", "train")[-1]["learning_rate"] < rate * 16**-0.5
     both = ["learning_rate=0.01", "learning_rate_constant=0.5"]
     train("c", 2, **TEXT, **ONE_STEP, hparams=both)
     assert "override of learning_rate would have no effect" in said()

@@ -194,7 +194,7 @@ def test_a_model_with_a_step_size_stops_on_time_in_spite_of_iterations_per_loop(
 
 
 def test_a_learning_rate_that_the_schedule_does_not_read_is_refused(said):
-    train(hparams="learning_rate=0.02,learning_rate_schedule=rsqrt_decay", status=2)
+    train(hparams="learning_rate=0.03,learning_rate_schedule=rsqrt_decay", status=2)
     assert "The override of learning_rate would have no effect" in said()
 
 

@@ -124,4 +124,4 @@ def test_what_cannot_be_exported_is_refused(said):
     assert exporter.main(["--output_dir=run", "--format=ctranslate2"]) == 2
     assert "needs one of t2x's own models bert, gpt2" in said()
     assert exporter.main(["--output_dir=run", "--int8"]) == 2
-    assert "--int8 applies only to --format=ctranslate2" in said()
+    assert "--format=saved_model: Unknown export option 'int8'" in said()
