@@ -15,6 +15,7 @@ from t2x.errors import UsageError
 
 MAX_JSON_DEPTH = 64
 
+_PIECE = 4096
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*(?:"|\\?$)')
 _TOO_DEEP = f"its JSON nests over {MAX_JSON_DEPTH} deep. Flatten it."
 
@@ -86,8 +87,7 @@ def read_json_array(
     """
     with _open_for_ijson(path, encoding) as source:
         number, depth, start = 1, 0, "item" if key is None else f"{key}.item"
-        # ijson parses a whole buffer at once, in a time that is the square of its depth.
-        events = ijson.parse(source, buf_size=8192, multiple_values=True, use_float=True)
+        events = ijson.parse(source, multiple_values=True, use_float=True)
         for prefix, event, value in events:
             if not depth:
                 source.restart(number)
@@ -155,7 +155,13 @@ class _Utf8Source:
     """Feeds text to ijson, and refuses an item that is too long before it fills the memory."""
 
     def __init__(self, path: Path, encoding: str | None) -> None:
-        self._blocks, self._path = read_text(path, encoding), path
+        # ijson parses all that it is given at once, in a time that is the square of its depth.
+        self._blocks = (
+            block[start : start + _PIECE]
+            for block in read_text(path, encoding)
+            for start in range(0, len(block), _PIECE)
+        )
+        self._path = path
         self._item, self._characters = 1, 0
 
     def restart(self, item: int) -> None:
