@@ -16,6 +16,7 @@ from t2x.system.console import escaped, log
 
 if TYPE_CHECKING:
     from t2x.inference.decoder import Decoder
+    from t2x.inference.inference_session import InferenceSession
 
 
 @dataclass(frozen=True)
@@ -32,20 +33,28 @@ class DecoderFlags(OptionGroup):
 
 COMMAND = Command(
     "t2x-decoder",
-    "Decodes with a trained run: standard input, unless a file or a split is named.",
+    "Decodes with a trained run or a published model: standard input, unless a file or a split is named.",
     [DataOptions, DecodeOptions, DeviceOptions, DecoderFlags],
-    shared=("output_dir", "usr_dir", "model", "hparams_set", "hparams", "problem"),
+    shared=("output_dir", "usr_dir", "model", "hparams_set", "hparams", "problem", "pretrained"),
 )
 
 
 @command
 def main(argv: Sequence[str]) -> None:
     flag_values, _ = COMMAND.parse(argv)
-    run = existing_run_dir(flag_values, or_foreign=True)
+    is_published = "pretrained" in flag_values
+    if is_published and (
+        given := {"output_dir", "checkpoint_path", "decode_split"} & {*flag_values}
+    ):
+        raise UsageError(
+            f"--pretrained runs a model as it is, without a run. Leave out --{min(given)}."
+        )
+    run = None if is_published else existing_run_dir(flag_values, or_foreign=True)
     from t2x.cli.settings import load_hparams, load_settings
 
-    settings = load_settings(flag_values)
+    settings = load_settings(flag_values, uses_run=not is_published)
     from t2x.data.input_reader import Input
+    from t2x.inference.as_published import load_published, published_model_fn
     from t2x.inference.decoder import Decoder
     from t2x.inference.line_scores import log_probabilities
     from t2x.inference.outputs import check_destination, decode_file, decode_split, write
@@ -56,26 +65,33 @@ def main(argv: Sequence[str]) -> None:
     process.keep_freed_memory()
     options = settings.decode
     check_destination(options.decode_to_file)
-    config = LocalRunConfig(str(run.path), settings.devices)
-    chosen = checkpoint_to_predict_with(run, options.checkpoint_path)
-    model_fn = model_fn_for(run, settings, load_hparams(settings.run))
+    model_fn = (
+        model_fn_for(run, settings, load_hparams(settings.run))
+        if run
+        else published_model_fn(settings)
+    )
+    config = LocalRunConfig(str(run.path if run else model_fn.problem.assets), settings.devices)
+
+    def load(inference: "InferenceSession") -> None:
+        if run is None:
+            return load_published(inference, model_fn)
+        with checkpoint_to_predict_with(run, options.checkpoint_path) as checkpoint:
+            inference.restore(checkpoint)
+
     if path := options_from_flags(DecoderFlags, flag_values).score_file:
         if options.decode_split or options.decode_from_file or options.decode_reference:
             raise UsageError("--score_file decodes nothing. Leave out the flags that name inputs.")
         if path == options.decode_to_file:
             raise UsageError(f"--decode_to_file would overwrite {path}. Name another.")
-        with chosen as checkpoint:
-            scores = log_probabilities(model_fn, config, checkpoint, Path(path))
-            results = (
-                (Input({}, score), {"outputs": "" if score is None else f"{score:.6f}"})
-                for score in scores
-            )
-            return write(results, model_fn.decode_hparams, options.decode_to_file)
+        results = (
+            (Input({}, score), {"outputs": "" if score is None else f"{score:.6f}"})
+            for score in log_probabilities(model_fn, config, load, Path(path))
+        )
+        return write(results, model_fn.decode_hparams, options.decode_to_file)
     if options.decode_split:
         model_fn.problem.prepare(model_fn.problem.assets)
     decoder = Decoder(model_fn, config)
-    with chosen as checkpoint:
-        decoder.inference.restore(checkpoint)
+    load(decoder.inference)
     interactive = flag_values.get("decode_interactive", sys.stdin.isatty())
     if options.decode_split:
         decode_split(decoder, options.decode_split, options, to_stdout=True)
@@ -92,13 +108,22 @@ def main(argv: Sequence[str]) -> None:
 def _decode_interactively(decoder: "Decoder") -> None:
     from t2x.inference.outputs import as_line
 
+    problem, earlier = decoder.problem, None
     log.info("Type an input and press Enter. Ctrl-D ends.")
     while True:
         try:
-            line = input("> " if sys.stdin.isatty() else "")
-            raw = decoder.problem.parse_input(line, Path("-"), 1)
-            output = as_line(next(decoder.decode_inputs([raw])), decoder.decode_hparams)
-            print(escaped(output), flush=True)
+            raw = problem.parse_input(input("> " if sys.stdin.isatty() else ""), Path("-"), 1)
+            if raw is not None and earlier:
+                raw = problem.follow_up(*earlier, raw)
+            record = next(decoder.decode_inputs([raw]))
+            earlier = earlier if raw is None else (raw, record["outputs"])
+            is_reply = getattr(problem.describe(), "task", "") == "chat" and "beams" not in record
+            lines = (
+                record["outputs"].split("\n")
+                if is_reply
+                else [as_line(record, decoder.decode_hparams)]
+            )
+            print(*map(escaped, lines), sep="\n", flush=True)
         except UsageError as error:
             log.warning(str(error))
         except EOFError:

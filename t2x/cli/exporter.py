@@ -22,7 +22,8 @@ class ExportFlags(OptionGroup):
         url=True,
     )
     format: str = option(
-        "saved_model", "saved_model, ctranslate2, huggingface for a --pretrained run, or your own."
+        "saved_model",
+        "saved_model, ctranslate2, huggingface or peft for a --pretrained run, or your own.",
     )
     export_options: Overrides = option("", "Options of the format to override, such as int8=true.")
     int8: bool = option(False, "Quantize the weights to 8 bits. It sets the export option int8.")

@@ -20,13 +20,13 @@ _Entry = tuple[str, str, tf.Tensor]
 
 
 class ChunkedSaver:
-    """Writes an ordinary checkpoint of the default graph's global variables."""
+    """Writes an ordinary checkpoint of some variables."""
 
-    def __init__(self) -> None:
+    def __init__(self, variables: list[tf.Variable]) -> None:
         self._prefix = tf.compat.v1.placeholder(tf.string, [])
         self._saves, parts = [], []
         with tf.device("/cpu:0"):
-            for number, chunk in enumerate(_chunks(tf.compat.v1.global_variables())):
+            for number, chunk in enumerate(_chunks(variables)):
                 names, slices, tensors = map(list, zip(*chunk, strict=True))
                 parts.append(tf.strings.join([self._prefix, f"_parts/{number}"]))
                 self._saves.append(

@@ -12,6 +12,7 @@ from t2x.errors import UsageError
 from t2x.estimator.internals import as_saver, contiguous_lookups
 from t2x.estimator.types import EstimatorSpec
 from t2x.modeling.scaffolds import scaffold_field
+from t2x.run_dir.saver import Saver
 from t2x.training.variable_reuse import is_local
 
 PARTITION_BYTES = 1 << 20
@@ -42,8 +43,8 @@ def restore_on_chief(spec: EstimatorSpec) -> None:
     """Gives the default graph a Saver that reads on the chief, for ps tasks that lack its files."""
     own = as_saver(scaffold_field(spec.scaffold, "saver"))
     if own is None:
-        saver = tf.compat.v1.train.Saver(defer_build=True, save_relative_paths=True)
-        tf.compat.v1.add_to_collection(tf.compat.v1.GraphKeys.SAVERS, saver)
+        savers = tf.compat.v1.get_collection_ref(tf.compat.v1.GraphKeys.SAVERS)
+        savers[:] = [Saver(defer_build=True, save_relative_paths=True)]
     elif own.saver_def and own.saver_def.sharded:
         raise UsageError(
             "The model's Saver is sharded, so each parameter server would save to its own disk and"

@@ -350,6 +350,17 @@ def decode_hparams(overrides: Overrides) -> Values:
     return values.freeze()
 
 
+def over_defaults(defaults: Mapping[str, Any], overrides: Overrides) -> Overrides:
+    """Puts decode hparams over a problem's defaults. To ask for a search ends a default of sampling."""
+    if "sampling_temp" in defaults:
+        given = resolve(overrides, DECODE_DEFAULTS, "decode hparam")
+        if not given.get("sampling_temp", "beam_size" not in given):
+            defaults = {
+                k: v for k, v in defaults.items() if not k.startswith(("sampling", "top_p"))
+            }
+    return [defaults, overrides]
+
+
 def _as_json_value(value: object, what: str) -> object:
     """Returns `value` as it would be after being saved as JSON and read back."""
     if hasattr(value, "tolist"):

@@ -19,7 +19,7 @@ class Description(types.SimpleNamespace):
     It takes any keyword arguments, which become its attributes. Reading one that the problem did
     not give raises `UsageError`, except for the four below, which have defaults. A text problem
     also gives its `task`, unless that is to predict one class: "text_to_text", "language_modeling",
-    "regression", "multi_label" or "tagging".
+    "chat", "regression", "multi_label", "tagging" or "embedding".
 
     Attributes:
         pad_id: The id that fills a batch's shorter sequences. 0 by default.

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -246,6 +246,10 @@ class Problem:
             An input for `encode`, or None to give this line an empty output.
         """
         return parse_json(line, path, number) if line.strip() else None
+
+    def follow_up(self, earlier: RawInput, output: Any, raw: RawInput) -> RawInput:
+        """Returns the input for a line that is typed after an `earlier` one and its `output`."""
+        return raw
 
     def input_spec(self, hparams: HParams) -> Specs:
         """Returns the `tf.TensorSpec`s of a batch of features to predict from."""

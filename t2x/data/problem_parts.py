@@ -13,7 +13,7 @@ import copy
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import tensorflow as tf
 
@@ -170,6 +170,9 @@ class Encoder(Part, abc.ABC):
                 } or sample
             yield json.dumps(sample, sort_keys=True)
 
+    def adopt_published(self, source: Path, folder: Path) -> None:
+        """Writes in `folder` the assets with which the published model in `source` runs as it is."""
+
     def check_samples(self, samples: Iterable[Sample], split: str) -> None:
         """Raises `UsageError` if all the samples of "eval" or "test" are unlike those of training."""
 
@@ -220,6 +223,10 @@ class Encoder(Part, abc.ABC):
     def parse_input(self, line: str, path: Path, number: int) -> RawInput:
         """Returns the raw input on one line, or None to give the line an empty output."""
         return Problem.parse_input(self.problem, line, path, number)
+
+    def follow_up(self, earlier: RawInput, output: Any, raw: RawInput) -> RawInput:
+        """Returns the input for a line that is typed after an `earlier` one and its `output`."""
+        return raw
 
     def input_spec(self, hparams: HParams) -> Specs | None:
         """Returns the specs of the result of `encode`, or None if they are the stored features'."""

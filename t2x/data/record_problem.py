@@ -5,7 +5,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import tensorflow as tf
 
@@ -367,6 +367,9 @@ class RecordProblem(Problem):
 
     def parse_input(self, line: str, path: Path, number: int) -> RawInput:
         return self.composition.encoder.parse_input(line, path, number)
+
+    def follow_up(self, earlier: RawInput, output: Any, raw: RawInput) -> RawInput:
+        return self.composition.encoder.follow_up(earlier, output, raw)
 
     def input_spec(self, hparams: HParams) -> Specs:
         if (spec := self.composition.encoder.input_spec(hparams)) is not None:

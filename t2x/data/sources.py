@@ -65,13 +65,17 @@ class TableSource(FileSource):
     def label_in(self, row: Row, names: Sequence[str]) -> object:
         """Returns the label of a row, whose columns are `names`."""
 
+    def roles_in(self, table: Table, chosen: Chosen) -> Sequence[Role]:
+        """Returns the roles, if they depend on the first training table or on what it has `chosen`."""
+        return self.roles
+
     def examine_labels(self, table: Table, names: Sequence[str]) -> None:
         """Notes how a table writes its labels, before `label_in` gets its rows."""
 
     def samples(self, split: str) -> Iterator[Sample]:
         """Yields a dict for each row, with a value under each role's key and the row's `where`."""
-        *inputs, label = self.roles
         for table, chosen in self._tables(split):
+            *inputs, label = self.roles
             count = empty = 0
             for row in table:
                 texts = {role.key: columns.text_in(row, chosen[role.key]) for role in inputs}
@@ -113,6 +117,7 @@ class TableSource(FileSource):
             if not table.sample:
                 log.info(f"{path} has no rows of data.")
                 continue
+            self.roles = self.roles_in(table, self._columns.chosen if self._columns else {})
             chosen = columns.choose(table, self.roles, given, self._columns)
             if is_first:
                 self._columns = Columns(table.names, chosen, given)

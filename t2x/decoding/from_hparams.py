@@ -17,6 +17,8 @@ _CUT_COUNTS = ("t2x.cut_counts",)
 class SpecialIds(Protocol):
     """Any object with a vocabulary's special ids, such as a model's `description`.
 
+    It may also have `end_ids`, a list of further ids that end an output.
+
     Attributes:
         bos_id: The id that starts a decoder.
         eos_id: The id that ends a text.
@@ -182,6 +184,7 @@ def _search(
         pad_id=pad_id,
         alpha=hp.alpha,
         constraints=constraints,
+        end_ids=[each for each in getattr(special_ids, "end_ids", ()) if each != eos_id],
         **arguments,
     )
     if hp.sampling_temp and hp.return_beams:  # A sample is the only beam.

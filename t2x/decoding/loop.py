@@ -1,6 +1,6 @@
 """The decoding loop behind beam search, greedy decoding and sampling."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -47,6 +47,7 @@ class DecodingLoop:
         pad_id: The id that fills the outputs. It is never chosen, unless it equals `eos_id`.
         constraints: What the hypotheses must avoid, if anything.
         early_stopping: Whether to judge an alive hypothesis as if its next id were the end id.
+        end_ids: Further ids that end a hypothesis. The outputs have `eos_id` in their place.
     """
 
     tokens_to_logits: Step
@@ -58,6 +59,7 @@ class DecodingLoop:
     pad_id: int
     constraints: Constraints | None
     early_stopping: bool = False
+    end_ids: Sequence[int] = ()
 
     def run(
         self,
@@ -143,7 +145,7 @@ class DecodingLoop:
             context = tf.where(tf.equal(context, self.pad_id), -1, context)
             history = tf.concat([context, history[:, 1:]], 1)
         is_short = position < constraints.min_length + tf.gather(prefix_lengths, examples)
-        banned = is_short[:, None] & tf.equal(tf.range(size), self.eos_id)
+        banned = is_short[:, None] & self._is_end(tf.range(size))
         if constraints.no_repeat_ngram_size:
             banned |= repeating_ngrams(history, constraints.no_repeat_ngram_size, size)
         return penalized(logits, history, constraints.repetition_penalty), banned
@@ -164,7 +166,12 @@ class DecodingLoop:
             is_excluded |= ~is_forced & gather_columns(banned, ids)
         if self.pad_id != self.eos_id:
             is_excluded |= tf.equal(ids, self.pad_id)
+        if self.end_ids:
+            ids = tf.where(self._is_end(ids) & ~is_forced, self.eos_id, ids)
         return ids, tf.where(is_excluded, IMPOSSIBLE, log_probs)
+
+    def _is_end(self, ids: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_any(tf.equal(ids[..., None], [self.eos_id, *self.end_ids]), -1)
 
     def _extend(
         self, now: _Unfinished, next_ids: tf.Tensor, log_probs: tf.Tensor, length: tf.Tensor
@@ -172,8 +179,9 @@ class DecodingLoop:
         """Returns the alive and the ended hypotheses of `length` ids, and the alive ones' parents."""
         beam_size, batch_size = self.beam_size, tf.size(now.index)
         totals = tf.reshape(tf.reshape(now.alive.scores, [-1, 1]) + log_probs, [batch_size, -1])
-        # Twice the beam size, so that a full beam stays alive however many hypotheses end here.
-        totals, top = tf.math.top_k(totals, 2 * beam_size if beam_size > 1 else 1)
+        # A full beam must stay alive however many hypotheses end here.
+        width = (2 + len(self.end_ids)) * beam_size
+        totals, top = tf.math.top_k(totals, width if beam_size > 1 else 1)
         parents = top // tf.shape(next_ids)[1]
         next_ids = gather_columns(tf.reshape(next_ids, [batch_size, -1]), top)
         is_new = tf.equal(tf.range(tf.shape(now.alive.ids)[2]), length)

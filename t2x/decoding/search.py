@@ -1,5 +1,6 @@
 """Beam search, greedy decoding and sampling, with explicit settings."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import tensorflow as tf
@@ -51,6 +52,7 @@ def beam_search(
     prefixes: tf.Tensor | None = None,
     constraints: Constraints | None = None,
     early_stopping: bool = False,
+    end_ids: Sequence[int] = (),
 ) -> dict[str, tf.Tensor]:
     """Searches for the output with the highest score for each example.
 
@@ -75,6 +77,7 @@ def beam_search(
         constraints: Limits on repetition and on short outputs.
         early_stopping: Whether to stop once no hypothesis would win by ending at the next step.
             That is faster, but may miss a longer output that the length penalty would favor.
+        end_ids: Further ids that end an output, which then has `eos_id` in their place.
 
     Returns:
         A dict of `outputs`, `[batch, max(max_lengths) + 1]`, and `scores`, `[batch]`. Each output
@@ -91,7 +94,7 @@ def beam_search(
         )
 
     def propose(logits: tf.Tensor, position: tf.Tensor) -> tf.Tensor:
-        return top_ids(logits, 2 * beam_size + 1)  # One of them may be padding.
+        return top_ids(logits, (2 + len(end_ids)) * beam_size + 1)  # One of them may be padding.
 
     loop = DecodingLoop(
         tokens_to_logits,
@@ -103,6 +106,7 @@ def beam_search(
         pad_id,
         constraints,
         early_stopping,
+        end_ids,
     )
     return loop.run(cache, memory, max_lengths, bos_id, prefixes)
 
@@ -167,6 +171,7 @@ def sample(
     memory: Nest = (),
     prefixes: tf.Tensor | None = None,
     constraints: Constraints | None = None,
+    end_ids: Sequence[int] = (),
 ) -> dict[str, tf.Tensor]:
     """Draws an id at random at each step.
 
@@ -187,6 +192,7 @@ def sample(
         memory: Nested tensors with a row for each example, which are passed to each step.
         prefixes: Ids that the outputs must start with, `[batch, prefix_length]`, padded on the right.
         constraints: Limits on repetition and on short outputs.
+        end_ids: Further ids that end an output, which then has `eos_id` in their place.
 
     Returns:
         A dict of `outputs`, `[batch, max(max_lengths) + 1]`, and `scores`, `[batch]`. The scores
@@ -206,5 +212,7 @@ def sample(
         step_seed = seed + tf.stack([0, tf.cast(position, tf.int64) * 2**32])
         return sampled_ids(logits, temperature, top_k, top_p, excluded_id, step_seed)
 
-    loop = DecodingLoop(tokens_to_logits, propose, 1, alpha, False, eos_id, pad_id, constraints)
+    loop = DecodingLoop(
+        tokens_to_logits, propose, 1, alpha, False, eos_id, pad_id, constraints, end_ids=end_ids
+    )
     return loop.run(cache, memory, max_lengths, bos_id, prefixes)

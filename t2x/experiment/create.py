@@ -11,7 +11,7 @@ from t2x.cluster.roles import check_mode
 from t2x.cluster.server import start_server
 from t2x.cluster.supervision import Supervisor
 from t2x.config import plugins
-from t2x.config.hparams import HParams, hparams_set_name, unread_copy
+from t2x.config.hparams import HParams, hparams_set_name, over_defaults, unread_copy
 from t2x.config.options import (
     DataOptions,
     DecodeOptions,
@@ -24,7 +24,6 @@ from t2x.config.options import (
 from t2x.data.files.frames import with_frames_saved
 from t2x.data.input_fns.problem import InputFnProblem
 from t2x.data.problem import Problem
-from t2x.data.vocab.pretrained import folder_in
 from t2x.errors import UsageError
 from t2x.estimator import types
 from t2x.experiment import inputs, resolution
@@ -316,13 +315,10 @@ def _prepared_model_fn(
         )
     problem.trained_on = history.sources
     problem.prepare(history.assets_to_keep(problem))
-    if hparams.pretrained_from and not folder_in(problem.assets):
-        raise UsageError(
-            f"The problem {problem.name} does not encode text with the tokenizer of --pretrained."
-            " Choose one that has a t2x.data.TextEncoder and raw text, such as classify_text."
-        )
+    if hparams.pretrained_from:
+        published.check_is_used(problem)
     decoding = model_fn.parse_decode_hparams(
-        [problem.decode_defaults(), settings.decode.decode_hparams]
+        over_defaults(problem.decode_defaults(), settings.decode.decode_hparams)
     )
     return replace(model_fn, decode_hparams=decoding)
 

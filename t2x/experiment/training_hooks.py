@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from t2x.cluster.all_reduce import AllReduce
+from t2x.config.hparams import saved_form
 from t2x.config.options import EvalOptions, TrainOptions
 from t2x.errors import UsageError
 from t2x.estimator.internals import debugger_hook
@@ -133,7 +134,9 @@ def training_hooks(
     if eval_frequency is None:
         eval_frequency = _default_eval_frequency(model_fn, progress)
 
-    hooks: list[Hook] = [OverviewHook(summary, train.verbose)]
+    hooks: list[Hook] = [
+        OverviewHook(summary, train.verbose, saved_form(hparams)["frozen_variables"])
+    ]
     if role:
         hooks.append(cluster.WaitForPeersHook(peers_ready))
     if role and all_reduce:
@@ -154,7 +157,9 @@ def training_hooks(
         hooks.append(LiveScoreHook(model_fn, config, shard, recorder, eval_frequency, batches))
 
     if config.is_chief:
-        saver = SaveHook(checkpoints, hparams, recipe, train, config)
+        saver = SaveHook(
+            checkpoints, hparams, recipe, train, config, model_fn.has_light_checkpoints
+        )
         hooks += [
             EvaluateHook(
                 saver, evaluation.evaluate, evaluation.stopping, eval_options, eval_frequency

@@ -33,6 +33,8 @@ class CTranslate2(Exporter):
         weights = trained.weights()
         spec = registry.CTRANSLATE2[names[0]](weights, trained.hparams, vocabulary)
         _add_vocabulary(spec, vocabulary, len(weights["embedding"]))
+        if isinstance(spec, specs().TransformerSpec):  # A published tokenizer adds the end itself.
+            spec.config.add_source_eos = not trained.hparams.pretrained_from
         spec.config.layer_norm_epsilon = trained.hparams.norm_epsilon
         spec.validate()
         spec.optimize("int8" if self.options.int8 else "float32")
@@ -56,7 +58,6 @@ def _add_vocabulary(spec: Spec, vocabulary: Vocabulary, size: int) -> None:
     config.unk_token = end if vocabulary.unk_id is None else tokens[vocabulary.unk_id]
     if isinstance(spec, specs().TransformerSpec):
         config.bos_token = config.decoder_start_token = tokens[vocabulary.bos_id]
-        config.add_source_eos = True
         spec.register_source_vocabulary(tokens)
         spec.register_target_vocabulary(tokens)
     else:

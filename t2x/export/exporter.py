@@ -54,10 +54,11 @@ class TrainedModel:
         """The names of the classes or tags in the order of their ids, if the problem has any."""
         return Classes(self.problem.assets).names
 
-    def weights(self) -> dict[str, np.ndarray]:
+    def weights(self, merges_lora: bool = True) -> dict[str, np.ndarray]:
         """Returns the weights that evaluation uses by name, without the optimizer's state.
 
-        They are the moving averages if the run keeps those. Each LoRA update is added to its kernel.
+        They are the moving averages if the run keeps those. Each LoRA update is added to its kernel,
+        unless `merges_lora` is false.
         """
         reader, saved, hparams = self.checkpoint.reader(), self.checkpoint.shapes(), self.hparams
 
@@ -66,7 +67,8 @@ class TrainedModel:
             return reader.get_tensor(name + AVERAGE_SUFFIX if is_averaged else name)
 
         values = {name: read(name) for name in self.checkpoint.notes().get("weights", saved)}
-        for layer in [name.removesuffix("/lora_a") for name in values if name.endswith("/lora_a")]:
+        layers = [name.removesuffix("/lora_a") for name in values if name.endswith("/lora_a")]
+        for layer in layers if merges_lora else ():
             down, up = values.pop(f"{layer}/lora_a"), values.pop(f"{layer}/lora_b")
             values[f"{layer}/kernel"] += down @ up * (hparams.lora_alpha / hparams.lora_rank)
         return values

@@ -2,44 +2,85 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from t2x import registry
-from t2x.data.vocab import pretrained as tokenizer_files
+from t2x.data.problem import Problem
+from t2x.data.vocab import pretrained, sentence_models
 from t2x.errors import UsageError, require
 from t2x.export.exporter import Exporter, TrainedModel
 from t2x.pretrained import classifier, published
+from t2x.pretrained.family import Family
 from t2x.system import storage
 
 
 @registry.register_exporter("huggingface")
 class HuggingFace(Exporter):
-    """A folder for transformers, of a --pretrained run. LoRA's updates are merged in."""
+    """A folder for transformers or sentence-transformers, of a --pretrained run. LoRA is merged in."""
 
     def write(self, trained: TrainedModel, folder: Path) -> None:
         problem, hparams = trained.problem, trained.hparams
-        source = tokenizer_files.folder_in(problem.assets)
-        if not (source and hparams.pretrained_from):
-            raise UsageError(
-                "--format=huggingface needs a run that started from --pretrained. Export this one with"
-                " --format=saved_model."
-            )
-        family, task = published.family_of(source), classifier.task_of(problem)
-        values, tensors = trained.weights(), {}
-        config = {**tokenizer_files.read_config(source), "architectures": [family.class_name(task)]}
+        (family, source), task = family_of_run(trained, "huggingface"), classifier.task_of(problem)
+        config = {**pretrained.read_config(source), "architectures": [family.class_name(task)]}
         config.update(dict.fromkeys(config.keys() & {"dtype", "torch_dtype"}, "float32"))
+        config.update(family.exported_settings)
+        values = trained.weights()
+        if tensors := take_classifier(values, family, problem):
+            config.pop("num_labels", None)
+            config.update(classifier.config_entries(problem))
         for weight in family.weights(hparams):
             if weight.variable in values:
                 tensors.update(weight.split(values.pop(weight.variable)))
-        if (layer := family.classifier(task)) and classifier.KERNEL in values:
-            kernel, bias = values.pop(classifier.KERNEL), values.pop(classifier.BIAS)
-            tensors.update(classifier.tensors(layer, kernel, bias, problem))
-            config.pop("num_labels", None)
-            config.update(classifier.config_entries(problem))
         if values:
             raise UsageError(
                 f"The run has the weights {', '.join(list(values)[:5])}, which"
                 f" {family.class_name(task)} has no place for. Export it with --format=saved_model."
             )
-        save_file = require("safetensors.numpy", "pretrained").save_file
-        tokenizer_files.copy_files(source, folder)
+        pretrained.copy_files(source, folder)
+        _fit_text_settings(trained, source, folder)
         storage.write_json(folder / "config.json", config)
+        save_file = require("safetensors.numpy", "pretrained").save_file
         save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+
+
+def family_of_run(trained: TrainedModel, format_name: str) -> tuple[Family, Path]:
+    """Returns the family of the model that a run started from, and the run's copy of its files."""
+    source = pretrained.folder_in(trained.problem.assets)
+    if not (source and trained.hparams.pretrained_from):
+        raise UsageError(
+            f"--format={format_name} needs a run that started from --pretrained. Export this one with"
+            " --format=saved_model."
+        )
+    return published.family_of(source), source
+
+
+def take_classifier(
+    values: dict[str, np.ndarray], family: Family, problem: Problem
+) -> dict[str, np.ndarray]:
+    """Removes any classifier's last layer from a run's weights, and returns it as tensors."""
+    if not (
+        (layer := family.classifier(classifier.task_of(problem))) and classifier.KERNEL in values
+    ):
+        return {}
+    kernel, bias = values.pop(classifier.KERNEL), values.pop(classifier.BIAS)
+    return classifier.tensors(layer, kernel, bias, problem)
+
+
+def _fit_text_settings(trained: TrainedModel, source: Path, folder: Path) -> None:
+    """Changes the copies of the published files where the run reads or ends a text in its own way."""
+    problem, hparams = trained.problem, trained.hparams
+    task, limit = classifier.task_of(problem), problem.input_limit(hparams)
+    if task == "embedding":
+        sentence_models.complete_export(folder, hparams.hidden_size, limit)
+    else:
+        for name in pretrained.SENTENCE_FILES:
+            storage.remove(folder / Path(name).parts[0])
+    if task == "tagging":
+        pretrained.add_prefix_space(pretrained.load_tokenizer(source)).save_pretrained(folder)
+    elif task == "chat":
+        settings = {**pretrained.generation_config(source), "_from_model_config": False}
+        settings["eos_token_id"] = problem.describe().end_ids
+        storage.write_json(folder / "generation_config.json", settings)
+    elif limit and task not in ("text_to_text", "language_modeling"):  # For `truncation=True`.
+        settings = pretrained.read_config(source, "tokenizer_config.json")
+        storage.write_json(folder / "tokenizer_config.json", settings | {"model_max_length": limit})

@@ -9,6 +9,7 @@ from t2x import estimator
 from t2x.estimator.internals import function_nodes
 from t2x.system.console import log, log_facts
 from t2x.training.step_outputs import StepFetches
+from t2x.training.variable_selection import is_frozen
 
 _STATEFUL_RANDOM = re.compile(
     r"Random(?!Dataset)\w*|\w*TruncatedNormal|Multinomial|\w+CandidateSampler|SampleDistorted\w+"
@@ -16,15 +17,17 @@ _STATEFUL_RANDOM = re.compile(
 
 
 class OverviewHook(estimator.SessionRunHook):
-    """Logs `facts` and the parameter count, and if `verbose` the graph's size and variables."""
+    """Logs `facts` and the parameter counts, and if `verbose` the graph's size and variables."""
 
-    def __init__(self, facts: Mapping[str, str], verbose: bool) -> None:
-        self._facts, self._verbose = facts, verbose
+    def __init__(self, facts: Mapping[str, str], verbose: bool, frozen: str = "") -> None:
+        self._facts, self._verbose, self._frozen = facts, verbose, frozen
 
     def begin(self) -> None:
         graph, weights = tf.compat.v1.get_default_graph(), tf.compat.v1.trainable_variables()
         count = sum(weight.shape.num_elements() for weight in weights)
         facts = {**self._facts, "Model": f"{self._facts['Model']}, {count:,} parameters"}
+        fixed = sum(each.shape.num_elements() for each in weights if is_frozen(self._frozen, each))
+        facts["Model"] += f", {count - fixed:,} of them trainable" if fixed else ", all trainable"
         if self._verbose:
             size = graph.as_graph_def().ByteSize() / 1e6
             facts["Graph"] = f"{len(graph.get_operations()):,} ops, {size:.1f} MB"

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from t2x import estimator
+from t2x.config.hparams import saved_form
 from t2x.config.options import TrainOptions
 from t2x.estimator.types import Coordinator, RunConfig, Session
 from t2x.hooks.progress import Progress
@@ -14,7 +15,7 @@ from t2x.run_dir.recorder import Recorder
 from t2x.system.console import log
 from t2x.training.checkpoint_compatibility import changed_hparams, check_compatible
 from t2x.training.id_matching import Axes, IdChange, Shapes, id_changes, indexed_axes
-from t2x.training.warm_start import warm_start
+from t2x.training.warm_start import lora_scale, warm_start
 
 
 class RestoreHook(estimator.SessionRunHook):
@@ -48,7 +49,10 @@ class RestoreHook(estimator.SessionRunHook):
         if source := self._options.warm_start_from:
             changed = id_changes(self._model_fn.problem)
             checkpoint = find_checkpoint(local_source(source), source)
-            warm_start(checkpoint, self._options.warm_start_vars, changed, self._find_axes)
+            pattern = self._options.warm_start_vars
+            warm_start(
+                checkpoint, pattern, changed, self._find_axes, lora_scale(saved_form(hparams))
+            )
 
     def after_create_session(self, session: Session, coord: Coordinator) -> None:
         self._on_session()

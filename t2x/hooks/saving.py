@@ -15,14 +15,15 @@ from t2x.config.hparams import HParams, saved_form
 from t2x.config.options import TrainOptions
 from t2x.errors import RunError, UsageError
 from t2x.estimator.batch_spec import recorded_batch_spec
-from t2x.estimator.internals import as_saver, saver_hook_settings, saver_with
+from t2x.estimator.internals import as_saver, checkpoint_name, saver_hook_settings, saver_with
 from t2x.estimator.types import Coordinator, RunConfig, RunContext, RunValues, Session
 from t2x.hooks.trigger import PeriodicHook, Trigger
 from t2x.modeling.model import CARRIED
 from t2x.modeling.scaffolds import TrainingRequests, restored_names
-from t2x.run_dir.checkpoints import Checkpoint, Checkpoints
+from t2x.run_dir.checkpoints import AVERAGE_SUFFIX, Checkpoint, Checkpoints
 from t2x.system import storage, url_secrets
 from t2x.training.checkpoint_compatibility import weight_names
+from t2x.training.variable_selection import is_frozen
 
 _v1 = tf.compat.v1
 _DEFAULT_HOURS = 10_000  # The default `keep_checkpoint_every_n_hours` of a Saver and a RunConfig.
@@ -39,6 +40,7 @@ class SaveHook(PeriodicHook, estimator.CheckpointSaverHook):
         recipe: Hashes of the code and settings behind the weights, which are recorded too.
         options: When to save, and how many checkpoints to keep.
         config: The RunConfig, for `keep_checkpoint_every_n_hours` and `checkpoint_save_graph_def`.
+        is_light: Whether checkpoints after the first leave out the frozen weights.
 
     Attributes:
         saver_hooks: The TrainSpec's CheckpointSaverHooks for the run directory. This hook follows
@@ -52,10 +54,11 @@ class SaveHook(PeriodicHook, estimator.CheckpointSaverHook):
         recipe: Mapping[str, str],
         options: TrainOptions,
         config: RunConfig,
+        is_light: bool = False,
     ) -> None:
         PeriodicHook.__init__(self, options.save_checkpoints_steps, options.save_checkpoints_secs)
         self._checkpoints, self._hparams, self._options = checkpoints, hparams, options
-        self._config, self._recipe = config, dict(recipe)
+        self._config, self._recipe, self._is_light = config, dict(recipe), is_light
         self.saver_hooks: Sequence[tf.compat.v1.train.CheckpointSaverHook] = ()
         # Estimator.train adds its `saving_listeners` to this attribute.
         self._listeners: list[tf.compat.v1.train.CheckpointSaverListener] = []
@@ -73,6 +76,7 @@ class SaveHook(PeriodicHook, estimator.CheckpointSaverHook):
             for each in (self._config, self._options)
         )
         self._choose_saver(requests.saver)
+        self._light_saver = self._create_light_saver() if self._is_light else None
         self._all_listeners = self._listeners + [
             listener for hook in self._replaced_hooks for listener in hook.listeners
         ]
@@ -127,7 +131,11 @@ class SaveHook(PeriodicHook, estimator.CheckpointSaverHook):
 
         def write(staged: Checkpoint) -> None:
             with_graph = self._config.checkpoint_save_graph_def
-            if self._chunked_saver and not with_graph:
+            last = self._last_checkpoint
+            base = last and self._light_saver and (last.base() or last)
+            if base and self._light_saver:
+                self._light_saver.save(session, str(staged.prefix))
+            elif self._chunked_saver and not with_graph:
                 self._chunked_saver.save(session, str(staged.prefix))
             else:
                 self._saver.save(
@@ -143,6 +151,8 @@ class SaveHook(PeriodicHook, estimator.CheckpointSaverHook):
                 np.savez(staged.file("npz"), **session.run(self._carried))
             metadata = {"hparams": saved_form(self._hparams), "weights": self._weights}
             metadata["recipe"] = self._recipe
+            if base:
+                metadata["base"] = base.as_base()
             if self._batch_spec:
                 metadata["batch_spec"] = self._batch_spec
             storage.write_json(
@@ -168,6 +178,15 @@ class SaveHook(PeriodicHook, estimator.CheckpointSaverHook):
                 )
         return self._last_checkpoint
 
+    def _create_light_saver(self) -> ChunkedSaver:
+        """Returns a saver for all but the weights that have been frozen since the base was saved."""
+        newest, pattern = self._checkpoints.newest(), self._hparams.frozen_variables
+        frozen = {checkpoint_name(v) for v in _v1.trainable_variables() if is_frozen(pattern, v)}
+        if newest and newest.base():
+            frozen -= newest.own_names()
+        frozen |= {name + AVERAGE_SUFFIX for name in frozen}
+        return ChunkedSaver([v for v in _v1.global_variables() if checkpoint_name(v) not in frozen])
+
     def _choose_saver(self, scaffold_saver: tf.compat.v1.train.Saver | None) -> None:
         """Uses the model's Saver and its retention limits, or else Estimator's default Saver."""
         restore_saver = scaffold_saver or _v1.get_collection(_v1.GraphKeys.SAVERS)[0]
@@ -182,7 +201,7 @@ class SaveHook(PeriodicHook, estimator.CheckpointSaverHook):
         self._saver = model_saver or restore_saver
         has_only_variables = not (model_saver or _v1.get_collection(_v1.GraphKeys.SAVEABLE_OBJECTS))
         is_chunked = has_only_variables and self._config.num_ps_replicas
-        self._chunked_saver = ChunkedSaver() if is_chunked else None
+        self._chunked_saver = ChunkedSaver(_v1.global_variables()) if is_chunked else None
         if model_saver is None:
             return
         names, step = restored_names(model_saver), _v1.train.get_global_step()

@@ -17,6 +17,7 @@ from t2x.inference.sessions import LocalRunConfig, check_eval_device
 from t2x.modeling.model_fn import BaseModelFn
 from t2x.modeling.scaffolds import assignments, only_variables_saved_by_name, scaffold_field
 from t2x.run_dir.checkpoints import Checkpoint
+from t2x.run_dir.saver import Saver
 from t2x.training.checkpoint_compatibility import check_compatible
 
 _v1 = tf.compat.v1
@@ -56,7 +57,7 @@ class InferenceSession:
             features = with_static_shapes(self.features) if mode == "infer" else self.features
             self.spec = spec = model_fn(features, self.labels, mode, config)
             saver = as_saver(scaffold_field(spec.scaffold, "saver"))
-            self.own_saver = None if model_fn.hparams.ema_decay else saver
+            self.own_saver = None if isinstance(saver, Saver) else saver
             self._saver = saver or _train.Saver(sharded=True)
             self._saver.build()
             self.local_init_op = scaffold_field(spec.scaffold, "local_init_op")
@@ -94,6 +95,12 @@ class InferenceSession:
                 ) from error
             changing = self._changing_variables()
         self._restored = list(zip(changing, self.session.run(changing), strict=True))
+
+    def initialize(self, set_initial_values: Callable[[], None]) -> None:
+        """Gives the variables their initial values, which a function sets in the default graph."""
+        with self.graph.as_default():
+            set_initial_values()
+            self.session.run(_v1.global_variables_initializer())
 
     def reset(self) -> None:
         """Puts the session in the state of a new one that has just restored the checkpoint.

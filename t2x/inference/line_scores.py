@@ -1,6 +1,6 @@
 """Computes the log-probability that a model gives to each line of --score_file."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +10,11 @@ from t2x.data.files.lines import line_error, read_lines
 from t2x.data.problem import Problem
 from t2x.data.record_problem import RecordProblem
 from t2x.data.types import Arrays
+from t2x.data.vocab.published import PublishedVocabulary
 from t2x.errors import UsageError
 from t2x.inference.inference_session import InferenceSession
 from t2x.inference.sessions import LocalRunConfig
 from t2x.modeling.model_fn import LOG_PERPLEXITY, BaseModelFn
-from t2x.run_dir.checkpoints import Checkpoint
 
 _NEEDS_METRIC = (
     "--score_file needs a t2x.Model whose loss() returns log_perplexity, the negative log-probability"
@@ -23,11 +23,15 @@ _NEEDS_METRIC = (
 
 
 def log_probabilities(
-    model_fn: BaseModelFn, config: LocalRunConfig, checkpoint: Checkpoint, path: Path
+    model_fn: BaseModelFn,
+    config: LocalRunConfig,
+    load: Callable[[InferenceSession], None],
+    path: Path,
 ) -> Iterator[float | None]:
     """Yields the natural log-probability of each line's target with its end id, or None if blank.
 
-    Each line is evaluated by itself, so any model that reports `log_perplexity` can be used.
+    Each line is evaluated by itself, so any model that reports `log_perplexity` can be used. `load`
+    gives the session its weights.
 
     Raises:
         UsageError: If the problem does not generate text, the model lacks that metric, or a line
@@ -55,7 +59,7 @@ def log_probabilities(
     if not (means := inference.graph.get_collection(LOG_PERPLEXITY)):
         raise UsageError(_NEEDS_METRIC)
     placeholders = tf.nest.flatten((inference.features, inference.labels))
-    inference.restore(checkpoint)
+    load(inference)
     with inference.session:
         for number, line in enumerate(read_lines(path), 1):
             if not line.strip():
@@ -87,8 +91,13 @@ def _continuation(problem: Problem, source: str, target: str) -> tuple[Arrays, n
     description = problem.describe()
     given = problem.encode([source])["inputs"][0, :-1]
     scored = problem.encode([target])["inputs"][0, len(getattr(description, "start_ids", ())) :]
-    previous = _row([description.eos_id, *given, *scored[:-1]])
-    labels = _row([*[description.pad_id] * len(given), *scored])
+    if isinstance(vocabulary := problem.text_vocabulary(), PublishedVocabulary):
+        given = list(given) or [description.eos_id]
+        scored = [*vocabulary.encode_after([source], [target])[0], description.eos_id]
+    else:
+        given = [description.eos_id, *given]
+    previous = _row([*given, *scored[:-1]])
+    labels = _row([*[description.pad_id] * (len(given) - 1), *scored])
     return {"previous": previous, "first": np.array([True]), "inputs": previous}, labels
 
 

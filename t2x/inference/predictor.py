@@ -4,12 +4,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from t2x.config.options import DeviceOptions
+from t2x.config.gin_scope import GinBindings
+from t2x.config.options import DataOptions, DecodeOptions, DeviceOptions, RunOptions, Settings
 from t2x.config.overrides import Overrides
 from t2x.data.input_reader import Input
 from t2x.data.types import Decoded, RawInput
 from t2x.errors import UsageError
 from t2x.inference import outputs
+from t2x.inference.as_published import load_published, published_model_fn
 from t2x.inference.decoder import Decoder
 from t2x.inference.records import record_of
 from t2x.inference.saved import opened_run
@@ -31,9 +33,13 @@ class Predictor:
         checkpoint: A step, `"best"`, `"latest"` or the path of a checkpoint. The default is the
             best, or the latest if the run has no best.
         devices: The device and the thread counts to use.
+        pretrained: In place of `run_dir`, a published model to run as it is: a folder, or a name on
+            the Hugging Face Hub.
+        problem: With `pretrained`, a problem's name. The default follows from the model's head.
+        problem_options: With `pretrained`, that problem's options.
 
     Attributes:
-        step: The global step of the checkpoint that was loaded.
+        step: The global step of the checkpoint that was loaded, or 0 for a published model.
 
     Raises:
         UsageError: If the directory holds no run, or the checkpoint does not exist.
@@ -41,14 +47,35 @@ class Predictor:
 
     def __init__(
         self,
-        run_dir: str | Path,
+        run_dir: str | Path | None = None,
         decode_hparams: Overrides = "",
         checkpoint: str | int | None = None,
         devices: DeviceOptions | None = None,
+        *,
+        pretrained: str | Path | None = None,
+        problem: str | None = None,
+        problem_options: Overrides = "",
     ) -> None:
         process.keep_freed_memory()
+        devices = devices or DeviceOptions()
+        if pretrained and run_dir is None and checkpoint is None:
+            names = RunOptions(pretrained=str(pretrained), problem=problem)
+            data, decode = (
+                DataOptions(problem_options=problem_options),
+                DecodeOptions(decode_hparams),
+            )
+            model_fn = published_model_fn(Settings(names, data, decode=decode))
+            self._decoder = Decoder(model_fn, LocalRunConfig(str(model_fn.problem.assets), devices))
+            self.step, self._bindings = 0, GinBindings("")
+            load_published(self._decoder.inference, model_fn)
+            return
+        if run_dir is None or pretrained or problem or problem_options:
+            raise UsageError(
+                "Give Predictor either a run directory and any checkpoint, or pretrained=NAME and any"
+                " problem."
+            )
         run = RunDir(run_dir)
-        config = LocalRunConfig(str(run.path), devices or DeviceOptions())
+        config = LocalRunConfig(str(run.path), devices)
         with opened_run(run, decode_hparams) as (model_fn, self._bindings):
             self._decoder = Decoder(model_fn, config)
         with checkpoint_to_predict_with(run, checkpoint) as found:

@@ -10,7 +10,7 @@ from t2x.config import plugins, user_code
 from t2x.config.catalog import Catalog
 from t2x.config.gin_files import other_bindings
 from t2x.config.gin_scope import GinBindings, hide_configurables
-from t2x.config.hparams import HParams
+from t2x.config.hparams import HParams, over_defaults
 from t2x.config.options import DataOptions, DecodeOptions, RunOptions, Settings
 from t2x.config.overrides import Overrides
 from t2x.modeling.create import model_fn_class
@@ -28,7 +28,7 @@ def model_fn_for(run: RunDir, settings: Settings, hparams: HParams) -> BaseModel
     model = registry.model(str(names.model))
     kind = model_fn_class(model)
     decoding = kind.parse_decode_hparams(
-        [problem.decode_defaults(), settings.decode.decode_hparams]
+        over_defaults(problem.decode_defaults(), settings.decode.decode_hparams)
     )
     newest = Checkpoints(run.path).newest()
     seed, notes = names.random_seed or 0, newest.notes() if newest else {}

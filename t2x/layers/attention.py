@@ -126,6 +126,8 @@ class SelfAttention(_MultiHeadAttention):
         use_bias: Whether the projections have biases.
         output_bias: Whether `output` has one. The default is `use_bias`.
         scale: The factor on the logits. The default is `head_size ** -0.5`, and T5 uses 1.
+        head_norm: A factory `(name, size)` of the layers `q_norm` and `k_norm`, which normalize each
+            head of the queries and of the keys before `position_encoding`.
         position_encoding: A function `(heads, positions) -> heads` that is applied to the queries
             and to the keys, such as `rotary_positions`.
         dropout: A function that applies dropout to the attention weights.
@@ -146,6 +148,7 @@ class SelfAttention(_MultiHeadAttention):
         use_bias: bool = False,
         output_bias: bool | None = None,
         scale: float | None = None,
+        head_norm: Callable[[str, int], TensorFn] | None = None,
         position_encoding: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] | None = None,
         dropout: TensorFn = no_dropout,
         training: bool = False,
@@ -155,6 +158,7 @@ class SelfAttention(_MultiHeadAttention):
         self.qkv = Dense(f"{name}/qkv", width, kv_size, use_bias=use_bias, fused=fused)
         has_bias = use_bias if output_bias is None else output_bias
         self.output = Dense(f"{name}/output", num_heads * self.head_size, width, use_bias=has_bias)
+        self.head_norms = [head_norm(f"{name}/{x}_norm", self.head_size) for x in "qk" if head_norm]
         self.position_encoding = position_encoding
 
     def empty_cache(self, batch_size: tf.Tensor | int) -> KeyValues:
@@ -185,6 +189,8 @@ class SelfAttention(_MultiHeadAttention):
         """
         counts = [self.num_heads, self.num_kv_heads, self.num_kv_heads]
         queries, keys, values = self._split_heads(self.qkv(flatten(inputs)), inputs, counts)
+        if self.head_norms:
+            queries, keys = self.head_norms[0](queries), self.head_norms[1](keys)
         if self.position_encoding is not None:
             if positions is None:
                 cached = 0 if cache is None else tf.shape(cache.keys)[2]

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import tensorflow as tf
 
-from t2x.layers.computation import in_precision
+from t2x.layers.computation import current, in_precision
 
 Initializer: TypeAlias = Callable[..., tf.Tensor]
 TensorFn: TypeAlias = Callable[[tf.Tensor], tf.Tensor]
@@ -70,7 +70,11 @@ class Dense:
     Attributes:
         kernel: The weights, `[input_size, fused * output_size]`.
         bias: The bias, `[fused * output_size]`, or None.
+        exceeds_float16: Set it if the values may be too large for float16. The layer then computes
+            in float32 under that precision.
     """
+
+    exceeds_float16 = False
 
     def __init__(
         self,
@@ -109,7 +113,10 @@ class Dense:
     def __call__(self, inputs: tf.Tensor) -> tf.Tensor:
         """Maps `[..., input_size]` to `[..., fused * output_size]`."""
         rows = flatten(inputs)
-        outputs = in_precision(tf.matmul, rows, self.kernel)
+        overflows = self.exceeds_float16 and current().dtype == tf.float16
+        outputs = in_precision(
+            tf.matmul, rows, self.kernel, dtype=tf.float32 if overflows else None
+        )
         if self._lora:
             down, up, scale = self._lora
             outputs += tf.matmul(tf.matmul(rows, down) * scale, up)

@@ -16,6 +16,8 @@ class Embedding:
         pad_id: An id whose vector is always zero, or None.
         position_embedding: A function from positions to vectors that are added to the token vectors,
             such as `SinusoidalPositions` or `LearnedPositions`.
+        spare_row: The row to use for an id that is past the table, such as a published model's
+            padding. With None, such an id is an error.
         initializer: The default is a normal distribution with the deviation `width ** -0.5`.
 
     Attributes:
@@ -32,6 +34,7 @@ class Embedding:
         scale: float = 1.0,
         pad_id: int | None = None,
         position_embedding: TensorFn | None = None,
+        spare_row: int | None = None,
         initializer: Initializer | None = None,
     ) -> None:
         initializer = initializer or tf.compat.v1.random_normal_initializer(0, width**-0.5)
@@ -39,7 +42,13 @@ class Embedding:
         # Once a variable itself has been gathered from, TensorFlow copies it at every read.
         self.table = tf.convert_to_tensor(self.variable)
         self.width, self.scale, self.pad_id = width, scale, pad_id
-        self.position_embedding = position_embedding
+        self.position_embedding, self.spare_row = position_embedding, spare_row
+
+    def rows(self, ids: tf.Tensor) -> tf.Tensor:
+        """Returns the row of the table for each id."""
+        if self.spare_row is None:
+            return ids
+        return tf.where(ids < self.table.shape[0], ids, self.spare_row)
 
     def __call__(self, ids: tf.Tensor, positions: tf.Tensor | None = None) -> tf.Tensor:
         """Looks up the vectors of a batch of ids.
@@ -51,7 +60,7 @@ class Embedding:
         Returns:
             `[batch, length, width]`.
         """
-        vectors = tf.gather(self.table, ids)
+        vectors = tf.gather(self.table, self.rows(ids))
         if self.pad_id is not None:
             is_token = tf.cast(tf.not_equal(ids, self.pad_id), tf.float32)
             vectors *= is_token[..., None] * self.scale

@@ -34,7 +34,7 @@ def padding_bias(ids: tf.Tensor, pad_id: int) -> tf.Tensor:
     return mask_bias(tf.equal(ids, pad_id))[:, None, None, :]
 
 
-def causal_bias(length: tf.Tensor | int, cached: tf.Tensor | int = 0) -> tf.Tensor:
+def causal_bias(length: tf.Tensor | int, cached: tf.Tensor | int = 0, window: int = 0) -> tf.Tensor:
     """Returns the attention bias that hides later positions.
 
     A decoding step of one position needs no causal bias, since its cache holds only earlier ones.
@@ -42,9 +42,11 @@ def causal_bias(length: tf.Tensor | int, cached: tf.Tensor | int = 0) -> tf.Tens
     Args:
         length: The number of queries.
         cached: The number of earlier positions whose keys are in a cache.
+        window: Unless it is 0, a query sees only this many positions, which end with its own.
 
     Returns:
         A bias of shape `[length, cached + length]`.
     """
     keys = tf.range(cached + length)
-    return mask_bias(keys[cached:, None] < keys)
+    distances = keys[cached:, None] - keys
+    return mask_bias((distances < 0) | (distances >= window) if window else distances < 0)

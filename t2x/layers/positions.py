@@ -5,6 +5,7 @@ and otherwise `[batch, length]`. A scalar serves for a decoding step of one posi
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
@@ -71,7 +72,12 @@ class LearnedPositions:
             return tf.gather(tf.convert_to_tensor(self.table), positions)
 
 
-def rotary_positions(heads: tf.Tensor, positions: tf.Tensor, base: float = 10_000.0) -> tf.Tensor:
+def rotary_positions(
+    heads: tf.Tensor,
+    positions: tf.Tensor,
+    base: float = 10_000.0,
+    rescale: Callable[[float], float] = float,
+) -> tf.Tensor:
     """Rotates queries or keys by their positions (Su et al. 2021).
 
     Pass this function to `SelfAttention` as its `position_encoding`. It has the half-split layout of
@@ -81,6 +87,7 @@ def rotary_positions(heads: tf.Tensor, positions: tf.Tensor, base: float = 10_00
         heads: Queries or keys, `[batch, heads, length, head_size]`, with an even `head_size`.
         positions: A scalar, `[length]` or `[batch, length]`.
         base: Pair `i` turns by `base ** (-2 * i / head_size)` radians for each position.
+        rescale: A function that changes each such angle, to suit longer texts.
 
     Returns:
         A tensor of the same shape as `heads`.
@@ -95,7 +102,7 @@ def rotary_positions(heads: tf.Tensor, positions: tf.Tensor, base: float = 10_00
         )
     first, second = tf.split(heads, 2, -1)
     half = first.shape[-1]
-    frequencies = [base ** (-index / half) for index in range(half)]
+    frequencies = [rescale(base ** (-index / half)) for index in range(half)]
     angles = tf.expand_dims(tf.cast(positions, tf.float32), -1) * frequencies
     if angles.shape.rank == 3:
         angles = tf.expand_dims(angles, 1)

@@ -154,6 +154,7 @@ class TransformerStack:
         norm: A factory of a layer that is called like `LayerNorm`.
         pre_norm: Whether to normalize each sublayer's input, rather than the residual sum.
         dropout: A function that applies dropout to the input and to each sublayer's output.
+        input_dropout: Another one for the input.
 
     Attributes:
         blocks: The blocks, in order.
@@ -172,6 +173,7 @@ class TransformerStack:
         norm: Factory[TensorFn] = LayerNorm,
         pre_norm: bool = True,
         dropout: TensorFn = no_dropout,
+        input_dropout: TensorFn | None = None,
     ) -> None:
         self.blocks = [
             TransformerBlock(
@@ -187,7 +189,7 @@ class TransformerStack:
             for n in range(num_layers)
         ]
         self.norm = norm(f"{name}/norm", width) if pre_norm else None
-        self.dropout = dropout
+        self.dropout = input_dropout or dropout
 
     def add_lora(self, rank: int, alpha: float) -> None:
         """Calls `Dense.add_lora` on each projection of each block. A rank of 0 does nothing."""

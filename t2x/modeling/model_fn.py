@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import tensorflow as tf
 
-from t2x.config.hparams import HParams, Values, decode_hparams
+from t2x.config.hparams import HParams, Values, decode_hparams, saved_form
 from t2x.config.overrides import Overrides
 from t2x.data.pipeline.stream import Batch, Stream, one_pass
 from t2x.data.problem import Description, InputContext, Problem
@@ -23,6 +23,7 @@ from t2x.estimator.internals import (
 )
 from t2x.estimator.types import EstimatorSpec, Features, Labels, RunConfig
 from t2x.modeling.scaffolds import TrainingRequests, scaffold_field
+from t2x.run_dir.saver import Saver
 from t2x.system.console import log
 from t2x.system.seeding import seeded
 from t2x.training.averaging import averages_saver
@@ -92,6 +93,12 @@ class BaseModelFn(abc.ABC):
     def can_predict(self) -> bool | None:
         """Whether the model has a prediction mode, or None if only building it can tell."""
 
+    @property
+    def has_light_checkpoints(self) -> bool:
+        """Whether checkpoints after the first leave out the frozen weights."""
+        values = saved_form(self.hparams)
+        return bool(values["lora_rank"] and values["pretrained_from"])
+
     @staticmethod
     def parse_decode_hparams(overrides: Overrides) -> Values:
         """Returns the decode hparams that this kind of model takes, with `overrides` applied."""
@@ -157,6 +164,9 @@ class BaseModelFn(abc.ABC):
         position = stream.first.position if stream else tf.zeros([2])
         spec = self.build_train(Batch(features, labels, position), config)
         self._refuse_saver_with_averages(spec)
+        if self.has_light_checkpoints:  # Estimator then adds no Saver of its own.
+            saver = Saver(sharded=True, defer_build=True, save_relative_paths=True)
+            tf.compat.v1.add_to_collection(tf.compat.v1.GraphKeys.SAVERS, saver)
         TrainingRequests.of_spec(spec).add_to_graph()
         return spec
 
@@ -169,7 +179,7 @@ class BaseModelFn(abc.ABC):
                 spec = self.build_eval(features, labels, config)
             else:
                 spec = self.build_predict(self.problem.cut_inputs(features, self.hparams), config)
-        if trains or not self.hparams.ema_decay:
+        if trains or not (self.hparams.ema_decay or self.has_light_checkpoints):
             return spec
         self._refuse_saver_with_averages(spec)
         scaffold = tf.compat.v1.train.Scaffold(

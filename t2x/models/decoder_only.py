@@ -10,7 +10,7 @@ Cache = tuple[list[layers.KeyValues], tf.Tensor]
 
 
 class DecoderOnly(t2x.Model):
-    """A language model for running text, or for prompts and their completions.
+    """A language model for running text, for prompts and their completions, or for conversations.
 
     A subclass's `build` calls `build_embeddings`, and creates the stack `decoder`.
 
@@ -18,17 +18,19 @@ class DecoderOnly(t2x.Model):
         decoder: The blocks.
         embed: The embedding of the ids that the model reads.
         softmax: The embedding that gives the logits.
+        window: Unless it is 0, the number of positions that each one attends to.
     """
 
     decoder: layers.TransformerStack
+    window = 0
 
     def build_embeddings(self, positions: layers.LearnedPositions | None = None) -> None:
         """Creates `embed` and `softmax`, which may be the same layer."""
         self.task = getattr(self.description, "task", None)
-        if self.task not in ("language_modeling", "text_to_text"):
+        if self.task not in ("language_modeling", "text_to_text", "chat"):
             raise t2x.UsageError(
-                "This model generates text. Use --problem=languagemodel_text for running text, or"
-                " --problem=translate_text for prompts and completions."
+                "This model generates text. Use --problem=chat for conversations, languagemodel_text for"
+                " running text, or translate_text for prompts and completions."
             )
         hp, width = self.hparams, self.hparams.hidden_size
         size = hp.vocab_size or self.description.vocab_size
@@ -41,13 +43,14 @@ class DecoderOnly(t2x.Model):
 
     def hidden_states(self, ids: tf.Tensor) -> tf.Tensor:
         """Maps ids `[batch, length]`, padded on the right, to `[batch, length, hidden_size]`."""
-        return self.decoder(self.embed_ids(ids), layers.causal_bias(tf.shape(ids)[1]))[0]
+        bias = layers.causal_bias(tf.shape(ids)[1], window=self.window)
+        return self.decoder(self.embed_ids(ids), bias)[0]
 
     def loss(self, features: dict[str, tf.Tensor], labels: tf.Tensor) -> dict[str, t2x.Mean]:
         if self.task == "language_modeling":
             previous = features["previous"]
         else:
-            previous, labels = self.joined(features["inputs"], labels)
+            previous, labels = self.joined(features["inputs"], labels, features.get("input_labels"))
         return layers.token_losses(
             self.hidden_states(previous),
             self.softmax.table,
@@ -57,17 +60,21 @@ class DecoderOnly(t2x.Model):
             training=self.training,
         )
 
-    def joined(self, inputs: tf.Tensor, completions: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def joined(
+        self, inputs: tf.Tensor, completions: tf.Tensor, input_labels: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
         """Puts each completion after its prompt.
 
         Returns:
             The ids to read and the id to predict after each, both `[batch, length]`. The latter is
-            padding inside a prompt, so only the completion has a loss.
+            padding inside a prompt, so only the completion has a loss, apart from any `input_labels`.
         """
         pad_id, prompts = self.description.pad_id, self.prompts(inputs)
         completions = completions[:, len(getattr(self.description, "start_ids", ())) :]
         ids = tf.concat([prompts, completions], 1)
-        targets = tf.concat([tf.fill(tf.shape(prompts), pad_id), completions], 1)
+        if input_labels is None:
+            input_labels = tf.fill(tf.shape(inputs), pad_id)
+        targets = tf.concat([self._on_the_right(input_labels, inputs), completions], 1)
         ids, targets = (
             tf.ragged.boolean_mask(each, tf.not_equal(ids, pad_id)).to_tensor(pad_id)
             for each in (ids, targets)
@@ -76,19 +83,24 @@ class DecoderOnly(t2x.Model):
 
     def prompts(self, inputs: tf.Tensor) -> tf.Tensor:
         """Removes the end id from each text, unless it is all there is, and pads on the left."""
+        return self._on_the_right(inputs, inputs)
+
+    def _on_the_right(self, values: tf.Tensor, inputs: tf.Tensor) -> tf.Tensor:
+        """Moves values that are aligned with `inputs` to where `prompts` puts their ids."""
         pad_id, eos_id = self.description.pad_id, self.description.eos_id
         lengths = tf.reduce_sum(tf.cast(tf.not_equal(inputs, pad_id), tf.int32), 1)
         last_ids = tf.gather(inputs, tf.maximum(lengths - 1, 0), batch_dims=1)
         lengths = tf.maximum(lengths - tf.cast(tf.equal(last_ids, eos_id), tf.int32), 1)
-        inputs = tf.where(tf.sequence_mask(lengths, tf.shape(inputs)[1]), inputs, pad_id)
-        return tf.reverse(tf.reverse_sequence(inputs, lengths, 1, 0), [1])
+        values = tf.where(tf.sequence_mask(lengths, tf.shape(inputs)[1]), values, pad_id)
+        return tf.reverse(tf.reverse_sequence(values, lengths, 1, 0), [1])
 
     def predict(self, features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         pad_id, prompts = self.description.pad_id, self.prompts(features["inputs"])
         # One more column of padding keeps the cache from being empty.
         earlier = tf.pad(prompts[:, :-1], [[0, 0], [1, 0]], constant_values=pad_id)
         positions = layers.token_positions(earlier, pad_id)
-        bias = layers.causal_bias(tf.shape(earlier)[1]) + layers.padding_bias(earlier, pad_id)
+        bias = layers.causal_bias(tf.shape(earlier)[1], window=self.window)
+        bias += layers.padding_bias(earlier, pad_id)
         _, key_values = self.decoder(self.embed_ids(earlier, positions), bias, positions=positions)
 
         def tokens_to_logits(
@@ -97,9 +109,12 @@ class DecoderOnly(t2x.Model):
             key_values, is_padding = cache
             positions = tf.reduce_sum(tf.cast(~is_padding, tf.int32), 1, keepdims=True)
             is_padding = tf.pad(is_padding, [[0, 0], [0, 1]])
+            bias = layers.mask_bias(is_padding)[:, None, None]
+            if self.window:
+                bias += layers.causal_bias(1, tf.shape(is_padding)[1] - 1, self.window)
             hidden, key_values = self.decoder(
                 self.embed_ids(ids[:, None], positions),
-                layers.mask_bias(is_padding)[:, None, None],
+                bias,
                 positions=positions,
                 cache=key_values,
             )

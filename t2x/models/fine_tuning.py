@@ -6,7 +6,7 @@ from t2x import registry
 
 @registry.register_hparams
 def fine_tuning() -> t2x.HParams:
-    """The training settings that bert_base, t5_small, gpt2_small and llama_small start from."""
+    """The training settings that the sets of all published models start from."""
     return t2x.HParams(
         vocab_size=0,  # The size of the problem's vocabulary.
         train_steps=0,
@@ -22,6 +22,12 @@ def fine_tuning() -> t2x.HParams:
         layer_prepostprocess_dropout=0.1,
         attention_dropout=0.1,
     )
+
+
+def dropout_rate(hparams: t2x.HParams, name: str) -> float:
+    """Returns a rate that follows `layer_prepostprocess_dropout` unless it is set."""
+    rate = hparams.get(name)
+    return hparams.layer_prepostprocess_dropout if rate is None else rate
 
 
 @registry.register_ranged_hparams

@@ -7,7 +7,6 @@ import numpy as np
 from t2x.data.problem import Problem
 from t2x.data.vocab.classes import Classes
 from t2x.errors import UsageError
-from t2x.pretrained.family import Config
 from t2x.pretrained.weight_files import WeightFiles
 
 KERNEL, BIAS = "classes/kernel", "classes/bias"
@@ -26,7 +25,7 @@ def task_of(problem: Problem) -> str:
 
 
 def read(
-    source: str, files: WeightFiles, config: Config, problem: Problem
+    source: str, files: WeightFiles, names: Sequence[str], problem: Problem
 ) -> dict[str, np.ndarray]:
     """Returns the published layer `source` as variables, if it predicts what the problem needs."""
     if f"{source}.weight" not in files or task_of(problem) not in _PROBLEM_TYPES:
@@ -36,9 +35,9 @@ def read(
         mean, deviation = _standardization(problem)
         standardized = {KERNEL: kernel / deviation, BIAS: (bias - mean) / deviation}
         return standardized if bias.size == 1 else {}
-    ids = {name.casefold(): int(n) for n, name in config.get("id2label", {}).items()}
-    columns = [ids.get(name.casefold(), -1) for name in labels(problem)]
-    if -1 in columns or len(set(columns)) < len(columns):
+    ids = {spell(name): n for spell in (str.casefold, str) for n, name in enumerate(names)}
+    columns = [ids.get(name, ids.get(name.casefold(), -1)) for name in labels(problem)]
+    if len(names) != bias.size or -1 in columns or len(set(columns)) < len(columns):
         return {}
     return {KERNEL: kernel[:, columns], BIAS: bias[columns]}
 

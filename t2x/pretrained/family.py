@@ -8,11 +8,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from t2x.config.hparams import HParams
+from t2x.data.vocab.pretrained import not_implemented
 from t2x.errors import UsageError
+from t2x.layers.activations import activation
 from t2x.pretrained.weight_files import WeightFiles
 
 Config: TypeAlias = Mapping[str, Any]
-"""The contents of a published model's config.json."""
+"""The contents of a published model's config.json, with the defaults that transformers adds."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,15 +63,19 @@ class Family(abc.ABC):
         hparams_set: The registered name of the set with the defaults for fine-tuning.
         prefix: What transformers puts before the base model's tensors in a model with a head, such
             as "bert". A tensor is found with or without it.
+        exported_settings: Pairs of a field and a value that an export's config.json must have.
     """
 
     model: str
     hparams_set: str
     prefix = ""
+    exported_settings: Sequence[tuple[str, object]] = ()
 
     @abc.abstractmethod
     def architecture(self, config: Config, files: WeightFiles) -> dict[str, Any]:
         """Returns the hparams that the weights depend on. A user cannot override them.
+
+        The first use of `files` downloads the weights, so refuse a configuration before it.
 
         Raises:
             UsageError: If the configuration selects a variant that the t2x model lacks.
@@ -78,6 +84,10 @@ class Family(abc.ABC):
     def defaults(self, config: Config, hparams: HParams) -> dict[str, float]:
         """Returns hparams that a user may override, such as dropout. `hparams` has the architecture."""
         return {}
+
+    def max_length(self, config: Config) -> int:
+        """Returns the most tokens that the model can read, or 0 if there is no limit."""
+        return config.get("max_position_embeddings", 0)
 
     @abc.abstractmethod
     def weights(self, hparams: HParams) -> list[Weight]:
@@ -130,7 +140,14 @@ def require_settings(config: Config, **supported: object) -> None:
     """Refuses a configuration in which any of these settings has another value."""
     for name, value in supported.items():
         if config.get(name) not in (None, value):
-            raise UsageError(
-                f"--pretrained: its config.json has {name}={config[name]!r}, which t2x does not"
-                " implement. Choose another model."
-            )
+            raise not_implemented("config.json", name, repr(config[name]))
+
+
+def activation_in(config: Config, field: str) -> str:
+    """Returns the activation that a field names, or refuses one that `t2x.layers` lacks."""
+    name = {"swish": "silu"}.get(config[field], config[field])
+    try:
+        activation(name)
+    except UsageError:
+        raise not_implemented("config.json", field, repr(name)) from None
+    return name

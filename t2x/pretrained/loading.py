@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from t2x.config.hparams import HParams
 from t2x.data.problem import Problem
-from t2x.data.vocab.pretrained import read_config
+from t2x.data.vocab.pretrained import class_names
 from t2x.errors import UsageError
 from t2x.estimator.initializers import set_initial_value, slice_offset
 from t2x.estimator.internals import checkpoint_name, checkpoint_shape
@@ -21,19 +21,20 @@ from t2x.run_dir.checkpoints import AVERAGE_SUFFIX
 from t2x.system.console import log
 
 
-def load_weights(hparams: HParams, problem: Problem) -> None:
+def load_weights(hparams: HParams, problem: Problem, is_whole: bool = False) -> None:
     """Sets the initial values of the default graph's variables from `hparams.pretrained_from`.
 
     Each weight is read when its variable is initialized, so none becomes a constant of the graph.
+    If the model `is_whole`, no variable may keep a random value.
 
     Raises:
         UsageError: If an hparam differs from the published model's, or the weights do not fit.
     """
     name = hparams.pretrained_from
-    folder = hub.model_folder(name, with_weights=True)
+    folder = hub.model_folder(name)
     family = published.family_of(folder)
-    files = WeightFiles(folder, family.prefix)
-    for key, value in published.architecture(family, files).items():
+    files = WeightFiles(name, family.prefix)
+    for key, value in published.architecture(name).items():
         if hparams[key] != value:
             raise UsageError(
                 f"The hparam {key} is {hparams[key]!r}, but the weights of {name} need"
@@ -60,7 +61,7 @@ def load_weights(hparams: HParams, problem: Problem) -> None:
         used += weight.tensors
     source = family.classifier(classifier.task_of(problem))
     if source and classifier.KERNEL in shapes:
-        values = classifier.read(source, files, read_config(folder), problem)
+        values = classifier.read(source, files, class_names(folder), problem)
         readers.update({key: value.copy for key, value in values.items()})
         used += [f"{source}.weight", f"{source}.bias"] if values else []
     unused = _unused(files, used, reader)
@@ -68,6 +69,11 @@ def load_weights(hparams: HParams, problem: Problem) -> None:
     new = dict.fromkeys(
         "LoRA" if "/lora_" in each else each for each in shapes if each not in readers
     )
+    if new and is_whole:
+        raise UsageError(
+            f"{name} has no weights for {', '.join(new)}, which the problem {problem.name} needs."
+            " Fine-tune it with t2x-trainer, or choose another --problem."
+        )
     log.info(f"Loaded {len(readers)} variables from {name}. New: {', '.join(new) or 'none'}.")
     if unused:
         log.info(f"Its tensors that are not used: {', '.join(unused)}.")

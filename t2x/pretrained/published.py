@@ -5,13 +5,17 @@ from typing import Any
 
 from t2x import registry
 from t2x.config.hparams import DEFAULTS, HParams
-from t2x.config.overrides import Overrides
-from t2x.data.vocab.pretrained import read_config
+from t2x.config.overrides import Overrides, resolve
+from t2x.data.problem import Problem
+from t2x.data.vocab import pretrained
+from t2x.data.vocab import published as vocabulary
+from t2x.data.vocab.pretrained import full_config, read_config
 from t2x.errors import UsageError
 from t2x.pretrained import hub
 from t2x.pretrained.family import Family
 from t2x.pretrained.weight_files import WeightFiles
 
+_LORA_RATE_FACTOR = 5
 _OF_FINE_TUNING = ("fine_tuning_epochs", "batch_unit", "max_batch_tokens", "sequence_length")
 
 
@@ -25,7 +29,14 @@ def family_of(folder: Path) -> Family:
             " --usr_dir can add one with register_family."
         )
     if "quantization_config" in config:
-        raise UsageError("--pretrained: the model is quantized. Give its unquantized original.")
+        raise UsageError(
+            "--pretrained: its config.json has a quantization_config. Give its unquantized original."
+        )
+    if any(name.startswith("AutoModel") for name in config.get("auto_map") or ()):
+        raise UsageError(
+            "--pretrained: the auto_map in its config.json names code in the model's folder, which t2x"
+            " never runs. Choose a model that transformers itself implements."
+        )
     kind = registry.FAMILIES[model_type]
     needs = ["model", "hparams_set"]
     is_family = isinstance(kind, type) and issubclass(kind, Family)
@@ -53,13 +64,23 @@ def folder_for(name: str, model: str) -> Path:
     return hub.model_folder(name)
 
 
-def architecture(family: Family, files: WeightFiles) -> dict[str, Any]:
+def check_is_used(problem: Problem) -> None:
+    """Refuses a problem whose assets were not built from the published model's files."""
+    if not pretrained.folder_in(problem.assets):
+        raise UsageError(
+            f"The problem {problem.name} does not use the tokenizer or the image processor of"
+            " --pretrained. Choose one that does, such as classify_text or classify_images."
+        )
+
+
+def architecture(name: str) -> dict[str, Any]:
     """Returns the hparams that a published model's weights depend on."""
+    family = family_of(folder := hub.model_folder(name))
     try:
-        return family.architecture(read_config(files.folder), files)
+        return family.architecture(full_config(folder), WeightFiles(name, family.prefix))
     except KeyError as error:
         raise UsageError(
-            f"--pretrained: {files.folder / 'config.json'} lacks {error}, which"
+            f"--pretrained: {folder / 'config.json'} lacks {error}, which"
             f" {type(family).__name__} reads. Save the model again with transformers' save_pretrained."
         ) from error
 
@@ -83,11 +104,11 @@ def pretrained_hparams(
     Raises:
         UsageError: If the model cannot be found or read, or t2x lacks its architecture.
     """
-    family = family_of(hub.model_folder(name))  # This refuses before any large download.
-    folder = hub.model_folder(name, with_weights=True)
-    sizes = architecture(family, WeightFiles(folder, family.prefix))
-    values = registry.hparams(family.hparams_set).values()
-    values.update(family.defaults(read_config(folder), HParams(**sizes)))
+    family = family_of(folder := hub.model_folder(name))
+    if "vocab_size" in (config := full_config(folder)):  # This refuses before any large download.
+        vocabulary.settings(folder, pretrained.load_tokenizer(folder))
+    sizes, values = architecture(name), registry.hparams(family.hparams_set).values()
+    values.update(family.defaults(config, HParams(**sizes)))
     if hparams_set:
         own = registry.hparams(hparams_set).values()
         # Every set has these keys, but few mean to choose them.
@@ -95,4 +116,7 @@ def pretrained_hparams(
             {k: v for k, v in own.items() if k not in _OF_FINE_TUNING or v != DEFAULTS[k]}
         )
     values.update(sizes)
+    given = {**values, **resolve(overrides, values, "hparam")}
+    if given["lora_rank"] and not hparams_set:  # The updates start at zero, and need a higher rate.
+        values["learning_rate"] = min(_LORA_RATE_FACTOR * values["learning_rate"], 1e-3)
     return HParams(**{**values, "pretrained_from": hub.canonical_name(name)}).parse(overrides)

@@ -5,6 +5,9 @@ in the data (each worker's, with `--shard_data`), and an `.npz` file has any sta
 between batches. `best/` holds one checkpoint in the same form, with its metrics in `best.json`. If
 that file or `status.json` is empty, the run still resumes, and scores its best checkpoint again.
 
+With LoRA, a checkpoint leaves out the frozen weights. Its `.json` file names the run's first
+checkpoint as its `base`, which has them and is never deleted.
+
 If the directory has checkpoints from a plain Estimator, training continues from the newest. t2x
 never deletes those, and keeps Estimator's list of them as `checkpoint.before-t2x`.
 """
@@ -46,6 +49,26 @@ class CheckpointReader(Protocol):
 
 
 @dataclass(frozen=True)
+class _JoinedReader:
+    """Reads each tensor from a checkpoint if it is there, and otherwise from its base."""
+
+    own: CheckpointReader
+    base: CheckpointReader
+
+    def has_tensor(self, name: str) -> bool:
+        return self.own.has_tensor(name) or self.base.has_tensor(name)
+
+    def get_tensor(self, name: str) -> np.ndarray:
+        return (self.own if self.own.has_tensor(name) else self.base).get_tensor(name)
+
+    def get_variable_to_shape_map(self) -> dict[str, list[int]]:
+        return self.base.get_variable_to_shape_map() | self.own.get_variable_to_shape_map()
+
+    def get_variable_to_dtype_map(self) -> dict[str, tf.DType]:
+        return self.base.get_variable_to_dtype_map() | self.own.get_variable_to_dtype_map()
+
+
+@dataclass(frozen=True)
 class Checkpoint:
     """An ordinary TensorFlow checkpoint, with t2x's metadata in a JSON file beside it.
 
@@ -59,7 +82,7 @@ class Checkpoint:
     def step(self) -> int:
         """The global step at which it was saved."""
         named = _INDEX.fullmatch(self.file("index").name)
-        return int(named[1] if named else self.reader().get_tensor("global_step"))
+        return int(named[1] if named else self._own_reader().get_tensor("global_step"))
 
     def file(self, suffix: str) -> Path:
         """Returns the path of its file with this suffix, such as "index"."""
@@ -96,9 +119,34 @@ class Checkpoint:
         return url_secrets.hidden_in(storage.read_json(self.file("json")) or {})
 
     def reader(self) -> CheckpointReader:
-        """Returns a TensorFlow reader for its tensors."""
-        self._fetch()
-        return tf.compat.v1.train.NewCheckpointReader(str(self.prefix))
+        """Returns a reader for its tensors, including those of any base."""
+        base = self.base()
+        return _JoinedReader(self._own_reader(), base.reader()) if base else self._own_reader()
+
+    def as_base(self) -> dict[str, str]:
+        """Returns what a later checkpoint notes of it. An index has a checksum of every tensor."""
+        return {"name": self.prefix.name, "index": storage.digest_file(self.file("index"))}
+
+    def base(self) -> "Checkpoint | None":
+        """Returns the checkpoint that has the weights which this one leaves out, if it leaves any.
+
+        Raises:
+            UsageError: If that is neither in its folder nor in the one above.
+        """
+        if not (wanted := storage.read_state(self.file("json")).get("base")):
+            return None
+        for folder in (self.prefix.parent.parent, self.prefix.parent):
+            found = Checkpoint(folder / Path(wanted["name"]).name)
+            if found.file("index").exists() and found.as_base() == wanted:
+                return found
+        raise UsageError(
+            f"{self.prefix} holds only the weights that train, and the run's {wanted['name']}, which"
+            " has the others, is missing. Put its files back, or copy the run directory whole."
+        )
+
+    def own_names(self) -> set[str]:
+        """Returns the names of the tensors in its own files."""
+        return set(self._own_reader().get_variable_to_shape_map())
 
     def shapes(self) -> dict[str, list[int]]:
         """Returns the shape of each variable, by name."""
@@ -140,6 +188,10 @@ class Checkpoint:
         ) as error:
             return str(error).partition("\n")[0]
         return f"{bad[0]} is not finite" if bad else None
+
+    def _own_reader(self) -> CheckpointReader:
+        self._fetch()
+        return tf.compat.v1.train.NewCheckpointReader(str(self.prefix))
 
     def _fetch(self) -> None:
         if mirror := mirror_of(self.prefix):
@@ -235,7 +287,8 @@ class Checkpoints:
                 file.replace(added.file(file.name.partition(".")[2]))
         storage.sync(self.folder)
         others = [other for other in self.all() if other != added]
-        ours = [*filter(Checkpoint.is_ours, others), added]
+        base = added.base()
+        ours = [*(other for other in others if other.is_ours() and other != base), added]
         old = ours[:-keep] if keep else []
         self._write_list([*(other for other in others if other not in old), added])
         for checkpoint in old:
@@ -253,6 +306,8 @@ class Checkpoints:
             copy = Checkpoint(Path(temporary, checkpoint.prefix.name))
             with contextlib.suppress(FileNotFoundError):
                 checkpoint.copy_to(copy)
+                if not is_writable and (base := checkpoint.base()):
+                    base.copy_to(Checkpoint(Path(temporary, base.prefix.name)))
             # Rotation deletes the index first, so the copy is complete if the index still exists.
             is_whole = copy.file("index").exists() and checkpoint.file("index").exists()
             yield copy if is_whole else None

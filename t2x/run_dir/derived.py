@@ -88,6 +88,7 @@ def average(source: RunDir, checkpoints: Sequence[Checkpoint], target: RunDir) -
     notes = {
         "weights": [],
         **last.notes(),
+        "base": None,
         "evaluate": False,
         "average_of": [each.step for each in checkpoints],
     }

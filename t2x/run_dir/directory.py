@@ -22,7 +22,7 @@ from t2x.remote.mirror import local_copy, mirror_of, synchronize
 from t2x.system import ownership, storage, url_secrets
 from t2x.system.urls import is_url, with_urls
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _RECORDED = ("model", "hparams_set", "problem", "usr_dir", "random_seed")
 # What a run writes, apart from checkpoints, exports and event files, which are checked one by one.
 _OUTPUTS = ("best", "metrics", "qualitative", "decode", "profile", "damaged")

@@ -49,8 +49,12 @@ class ClassifyImages(t2x.data.ComposedProblem):
     source = ClassFolderSource()
     batcher = t2x.data.ExampleBatcher()
     metrics = (t2x.data.ClassMetrics(),)
-    examples_per_shard = 20_000
     max_size = 64
+
+    @property
+    def examples_per_shard(self) -> int:  # type: ignore[override]
+        """Fewer for a published model, whose images are far larger."""
+        return 1000 if self.pretrained_files else 20_000
 
     def create_encoder(self) -> t2x.data.Encoder:
         return Image2ClassEncoder(self.max_size)

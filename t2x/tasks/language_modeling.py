@@ -1,8 +1,10 @@
 """Language modelling on one running text."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 
 from t2x import registry
@@ -17,7 +19,8 @@ from t2x.data.problem_parts import Batcher, Encoder, Source
 from t2x.data.sources import FileSource
 from t2x.data.synthetic.sentences import sentences as synthetic_sentences
 from t2x.data.text_problem import ProblemTextEncoder, TextProblem
-from t2x.data.types import Arrays, Decoded, Sample
+from t2x.data.types import Arrays, Decoded, Options, Record, Sample
+from t2x.data.vocab import published
 from t2x.data.vocab.vocabulary import SPACE
 
 _PTB_SHA256 = {
@@ -28,12 +31,26 @@ _PTB_SHA256 = {
 
 
 class LineSource(FileSource):
-    """Yields `{"targets": line}` for each line of the user's files, in order."""
+    """Yields `{"targets": line}` for each line of the user's files, in order.
+
+    For a published model a line keeps its indentation and its line break. It also has `follows`,
+    the line before it, and `is_last`, so that each file can be encoded as one text.
+    """
 
     def samples(self, split: str) -> Iterator[Sample]:
+        assets = self.problem.assets or self.problem.warm_start_assets
+        is_published = (self.problem.pretrained_files and not self.problem.assets) or (
+            assets and (assets / published.FILE).exists()
+        )
         for path in expand_folders(self.problem.files(split)):
-            for line in read_lines(path, self.options.get("encoding")):
-                yield {"targets": line.strip()}
+            lines = read_lines(path, self.options.get("encoding"))
+            if not is_published:
+                yield from ({"targets": line.strip()} for line in lines)
+                continue
+            before = ""
+            for line, after in itertools.pairwise(itertools.chain(lines, [None])):
+                yield {"targets": f"{line}\n", "follows": before, "is_last": after is None}
+                before = f"{line}\n"
 
 
 class Text2SelfEncoder(TextEncoder):
@@ -46,7 +63,25 @@ class Text2SelfEncoder(TextEncoder):
         return Description(**vars(super().describe()), task="language_modeling")
 
     def parse_input(self, line: str, path: Path, number: int) -> str:
-        return line.strip()
+        return line if self.published else line.strip()
+
+    def encode_samples(self, samples: list[Sample], split: str) -> Iterator[Record]:
+        if not ((vocabulary := self.published) and samples and "follows" in samples[0]):
+            yield from super().encode_samples(samples, split)
+            return
+        starts = [n for n, sample in enumerate(samples) if not (n and sample["follows"])]
+        for start, end in itertools.pairwise([*starts, len(samples)]):
+            lines = samples[start:end]
+            before, text = lines[0]["follows"], "".join(line["targets"] for line in lines)
+            (ids,) = vocabulary.encode_after([before], [text])
+            ids = [*(() if before else vocabulary.start_ids), *ids]
+            ids += [vocabulary.eos_id] * lines[-1]["is_last"]
+            # A token may span lines. The batcher joins the records, so any division will do.
+            yield from ({"targets": part.tolist()} for part in np.array_split(ids, len(lines)))
+
+    def decode_defaults(self) -> Options:
+        sampling = self.published.sampling if self.problem.assets and self.published else {}
+        return {**super().decode_defaults(), **sampling}
 
     def parse_tensor(self, texts: tf.Tensor) -> tf.Tensor:
         return tf.strings.regex_replace(texts, f"^{SPACE}+|{SPACE}+$", "")
@@ -80,7 +115,7 @@ class Text2SelfProblem(TextProblem):
 
 @registry.register_problem
 class LanguagemodelText(Text2SelfProblem):
-    """Your own text files, read in order. Each line ends with the end-of-sequence id."""
+    """Your own text files, read in order. The end id follows each line, or with --pretrained each file."""
 
     takes_files = True
 

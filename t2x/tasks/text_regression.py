@@ -29,7 +29,7 @@ from t2x.metrics.mean import Mean
 from t2x.system import storage
 
 _FILE = "label_statistics.json"
-_NUMBER = Role(
+NUMBER = Role(
     "label",
     "number",
     ("score", "label", "target", "similarity", "rating", "value", "y", "labels"),
@@ -49,7 +49,7 @@ class ScoredTextSource(TableSource):
     _decimal = ""
 
     def __init__(self, is_pair: bool = False) -> None:
-        self.roles = (FIRST_TEXT, SECOND_TEXT, _NUMBER) if is_pair else (TEXT, _NUMBER)
+        self.roles = (FIRST_TEXT, SECOND_TEXT, NUMBER) if is_pair else (TEXT, NUMBER)
 
     def default_options(self) -> Options:
         return {**super().default_options(), "decimal": ""}
@@ -95,6 +95,10 @@ class Text2NumberEncoder(TextEncoder):
         offset = numbers.offset_for(mean, deviation)
         labels = {"label_mean": mean - offset, "label_deviation": deviation, "label_offset": offset}
         storage.write_json(folder / _FILE, labels)
+
+    def adopt_published(self, source: Path, folder: Path) -> None:
+        super().adopt_published(source, folder)
+        storage.write_json(folder / _FILE, {"label_mean": 0.0, "label_deviation": 1.0})
 
     @functools.cached_property
     def _offset(self) -> float:

@@ -1,6 +1,10 @@
 """Text to text: translation, summarization and the like."""
 
+import collections
+import itertools
 import operator
+import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -24,6 +28,7 @@ from t2x.data.sources import TableSource
 from t2x.data.synthetic.dates import written_dates
 from t2x.data.text_problem import ProblemTextEncoder, TextProblem
 from t2x.data.types import Arrays, Decoded, Options, Record, Sample, Scores, Tensors
+from t2x.data.vocab.published import PublishedVocabulary
 from t2x.errors import UsageError
 from t2x.metrics.bleu import bleu_tokenizer_for, make_bleu, translation_scores
 from t2x.system import storage
@@ -43,6 +48,7 @@ _TARGET = Role(
 _BLEU_FILE, _LENGTHS_FILE = "bleu.json", "lengths.json"
 _MEASURED_SAMPLES = 2000
 _LEAST_EXTRA_LENGTH = 50
+_MAX_UNWRITABLE = 0.01
 
 
 class TextPairSource(TableSource):
@@ -118,6 +124,8 @@ class Text2TextEncoder(TextEncoder):
 
     text_fields = ("inputs", "targets")
     input_roles = (_SOURCE,)
+    # Whether it matters that a line break or a tab in a target becomes a space.
+    keeps_layout = True
 
     def default_options(self) -> Options:
         return {**super().default_options(), "source_prefix": ""}
@@ -127,6 +135,8 @@ class Text2TextEncoder(TextEncoder):
 
     def build_assets(self, samples: Iterable[Sample], folder: Path) -> None:
         super().build_assets(samples, folder)
+        if self.published:
+            self._check_writable(self.published, samples)
         chosen = _spread(samples)
         inputs, targets = (
             np.array([len(self.ids([self.field(sample, name)])[0]) for sample in chosen])
@@ -142,7 +152,8 @@ class Text2TextEncoder(TextEncoder):
 
     def decode_defaults(self) -> Options:
         extra = self._lengths().get("extra_length", 0)
-        return {"extra_length": extra} if extra > _LEAST_EXTRA_LENGTH else {}
+        longer = {"extra_length": extra} if extra > _LEAST_EXTRA_LENGTH else {}
+        return {**super().decode_defaults(), **longer}
 
     def input_limit(self, hparams: HParams) -> int:
         # A model with a limit of its own reads the input and the target as one sequence.
@@ -165,7 +176,10 @@ class Text2TextEncoder(TextEncoder):
             samples = [{**each, "inputs": prefix + self.field(each, "inputs")} for each in samples]
         limit = self.vocabulary.max_length
         longest = limit // 2 if self.cuts_inputs else None
-        for sample, record in zip(samples, super().encode_samples(samples, split), strict=True):
+        records = list(super().encode_samples(samples, split))
+        if self.published:
+            self._encode_targets(self.published, samples, records)
+        for sample, record in zip(samples, records, strict=True):
             # Training drops such an example, because it is over the hparam max_length.
             if (
                 split != "train"
@@ -179,6 +193,11 @@ class Text2TextEncoder(TextEncoder):
 
     def encode(self, inputs: Sequence[str]) -> Arrays:
         return super().encode([self._prefix + t if isinstance(t, str) else t for t in inputs])
+
+    def output_text(self, ids: Iterable[int]) -> str:
+        if self.published and self.published.continues_text:
+            return self.published.decode_after(ids)
+        return super().output_text(ids)
 
     def parse_tensor(self, texts: tf.Tensor) -> tf.Tensor:
         texts = super().parse_tensor(texts)
@@ -195,6 +214,47 @@ class Text2TextEncoder(TextEncoder):
             if ids is not None
         }
         return {**texts, **self.decode_outputs(prediction)}
+
+    def _encode_targets(
+        self, vocabulary: PublishedVocabulary, samples: list[Sample], records: list[Record]
+    ) -> None:
+        """Gives the records the ids that a published model would write."""
+        prompts, targets = (
+            [self.field(s, name) for s in samples] for name in ("inputs", "targets")
+        )
+        if vocabulary.continues_text:
+            for record, ids in zip(records, vocabulary.encode_after(prompts, targets), strict=True):
+                record["targets"] = [*vocabulary.start_ids, *ids, vocabulary.eos_id]
+        for record in records:  # The last id is not in the softmax.
+            record["targets"] = [each for each in record["targets"] if each < vocabulary.size - 1]
+            if "targets_text" in record:
+                record["targets_text"] = _without_end(record["targets_text"], vocabulary)
+
+    def _check_writable(self, vocabulary: PublishedVocabulary, samples: Iterable[Sample]) -> None:
+        """Refuses targets that even a perfect model could not write with this tokenizer."""
+
+        def characters(text: str) -> set[str]:
+            found = set(unicodedata.normalize("NFKC", text).strip())
+            return {each for each in found if each != " " and (self.keeps_layout or each.strip())}
+
+        texts = (_without_end(self.field(each, "targets"), vocabulary) for each in samples)
+        lost, count, total = collections.Counter[str](), 0, 0
+        while chunk := list(itertools.islice(texts, 1000)):
+            for text, ids in zip(chunk, vocabulary.encode(chunk), strict=True):
+                ends = [token for token in vocabulary.end_tokens if token in text]
+                missing = ends or sorted(characters(text) - characters(vocabulary.decode(ids)))
+                lost.update(missing)
+                count, total = count + bool(missing), total + 1
+        cause = (
+            f"The model's tokenizer cannot write {', '.join(repr(k) for k, _ in lost.most_common(20))},"
+            f" which {count:,} of {total:,} targets have."
+        )
+        if count > _MAX_UNWRITABLE * total:
+            raise UsageError(
+                f"{cause} Replace these characters, or choose a model whose tokenizer has them."
+            )
+        if count:
+            log.info(cause)
 
     def _lengths(self) -> Options:
         return (self.problem.assets and storage.read_json(self.assets / _LENGTHS_FILE)) or {}
@@ -295,6 +355,12 @@ class Dates(Text2TextProblem):
 
     def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Iterator[Sample]:
         return pair_samples(written_dates(dataset_split))
+
+
+def _without_end(target: str, vocabulary: PublishedVocabulary) -> str:
+    """Removes an end token that a target spells out at its end, since no output shows one."""
+    ends = "|".join(map(re.escape, vocabulary.end_tokens))
+    return re.sub(rf"({ends})\s*\Z", "", target) if ends else target
 
 
 def _spread(samples: Iterable[Sample]) -> list[Sample]:

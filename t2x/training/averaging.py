@@ -6,8 +6,8 @@ import tensorflow as tf
 
 from t2x.config.hparams import HParams
 from t2x.estimator.internals import checkpoint_name
-from t2x.estimator.types import Saver
 from t2x.run_dir.checkpoints import AVERAGE_SUFFIX
+from t2x.run_dir.saver import Saver
 from t2x.training.variable_selection import matching
 
 _v1 = tf.compat.v1
@@ -46,4 +46,4 @@ def averages_saver(hparams: HParams) -> Saver:
         name: listed[0] if checkpoint_name(listed[0]) == listed[0].op.name else listed
         for name, listed in parts.items()
     }
-    return _v1.train.Saver(by_name, sharded=True)
+    return Saver(by_name, sharded=True)

@@ -3,7 +3,8 @@
 import collections
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -25,6 +26,7 @@ def warm_start(
     pattern: str,
     changes: Sequence[IdChange],
     find_axes: Callable[[IdChange, Shapes, Shapes], Axes],
+    scale: float = 0.0,
 ) -> None:
     """Makes the default graph's model variables initialize from `source`, and logs which do.
 
@@ -33,6 +35,7 @@ def warm_start(
         pattern: A regular expression for the variables to load. Empty for all.
         changes: How the classes and tokens differ from those of the source.
         find_axes: Given a change and the shapes here and in `source`, returns the axes it indexes.
+        scale: This run's `lora_scale`.
 
     Raises:
         UsageError: If no variable fits, or if ids have changed their meaning and the variables
@@ -68,7 +71,11 @@ def warm_start(
     for change, axes in indexed:
         if not axes and not change.keeps_ids:
             _cannot_match(change, list(loaded), is_chosen=bool(pattern))
-    _initialize(source, loaded)
+    merged = _updates_to_merge(source, loaded, scale)
+    for name in (f"{layer}/lora_{factor}" for layer in merged for factor in "ab"):
+        if loaded.pop(name, None) is not None or name in skipped:
+            skipped[name] = "the source's update is added to the kernel"
+    _initialize(source, loaded, merged)
     log.info(
         f"Warm start from {source.prefix}: loaded {len(loaded)} variables: {', '.join(loaded)}"
     )
@@ -84,6 +91,25 @@ def warm_start(
         log.info("  These are the source's trained weights, not their moving averages.")
 
 
+def lora_scale(hparams: Mapping[str, Any]) -> float:
+    """Returns the factor on LoRA's updates, or 0 without any."""
+    return hparams.get("lora_alpha", 0) / rank if (rank := hparams.get("lora_rank")) else 0.0
+
+
+def _updates_to_merge(
+    source: Checkpoint, loaded: Mapping[str, object], scale: float
+) -> dict[str, float]:
+    """Returns the layers whose LoRA update cannot be loaded as it is, each with its factor."""
+    earlier = lora_scale(source.notes().get("hparams", {}))
+    layers = [name.removesuffix("/lora_a") for name in source.shapes() if name.endswith("/lora_a")]
+    return {
+        layer: earlier
+        for layer in layers
+        if f"{layer}/kernel" in loaded
+        and not (earlier == scale and {f"{layer}/lora_a", f"{layer}/lora_b"} <= loaded.keys())
+    }
+
+
 def _cannot_match(change: IdChange, loaded: list[str], is_chosen: bool) -> None:
     cause = (
         f"The warm start's {change.noun} differ from this run's: {change.summary()}. t2x cannot tell"
@@ -97,30 +123,40 @@ def _cannot_match(change: IdChange, loaded: list[str], is_chosen: bool) -> None:
     log.warning(f"{cause}, so make sure that --warm_start_vars leaves them out.")
 
 
-def _initialize(source: Checkpoint, loaded: dict[str, _Reordering]) -> None:
+def _initialize(
+    source: Checkpoint, loaded: dict[str, _Reordering], merged: Mapping[str, float]
+) -> None:
+    base, own = source.base() or source, source.own_names()
     parts = collections.defaultdict(list)
     for variable in tf.compat.v1.global_variables():
         parts[checkpoint_name(variable)].append(variable)
     for name, reordering in loaded.items():
         for number, part in enumerate(parts[name]):
+            holder = source if name in own else base
             value = (
-                _reordered(source, part, reordering)
+                _reordered(holder, part, reordering)
                 if reordering
-                else _read(source, part, slice_spec(part))
+                else _read(holder, name, part.dtype, slice_spec(part))
             )
+            if (layer := name.removesuffix("/kernel")) in merged:
+                down, up = (
+                    _read(source if each in own else base, each, part.dtype)
+                    for each in (f"{layer}/lora_a", f"{layer}/lora_b")
+                )
+                value += tf.matmul(down, up) * merged[layer]
             # An average starts at its weight.
             for variable in [part, *parts[name + AVERAGE_SUFFIX][number : number + 1]]:
                 set_initial_value(variable, value)
 
 
-def _read(source: Checkpoint, variable: tf.Variable, part: str = "") -> tf.Tensor:
+def _read(source: Checkpoint, name: str, dtype: tf.DType, part: str = "") -> tf.Tensor:
     """Reads a variable's saved value on this task, because a ps task may not see the files."""
     with tf.device("/cpu:0"):
         (value,) = tf.raw_ops.RestoreV2(
             prefix=str(source.prefix),
-            tensor_names=[checkpoint_name(variable)],
+            tensor_names=[name],
             shape_and_slices=[part],
-            dtypes=[variable.dtype.base_dtype],
+            dtypes=[dtype.base_dtype],
         )
     return value
 
@@ -128,7 +164,7 @@ def _read(source: Checkpoint, variable: tf.Variable, part: str = "") -> tf.Tenso
 def _reordered(source: Checkpoint, variable: tf.Variable, reordering: _Reordering) -> tf.Tensor:
     """Returns the source's values for shared ids, and the variable's own initial ones for the rest."""
     with tf.device("/cpu:0"):
-        value = _read(source, variable)
+        value = _read(source, checkpoint_name(variable), variable.dtype)
         is_shared = tf.constant(True)
         for axis, start in enumerate(slice_offset(variable)):
             ids = np.arange(start, start + variable.shape[axis])

@@ -69,7 +69,7 @@ def test_a_partitioned_table_is_saved_in_bounded_chunks(monkeypatch, tmp_path):
         table = v1.get_variable("table", [53, 4], partitioner=v1.fixed_size_partitioner(2))
         bias = v1.get_variable("bias", [4])
         tf.nn.embedding_lookup(table, [1, 2])
-        saver = chunked_saver.ChunkedSaver()
+        saver = chunked_saver.ChunkedSaver(tf.compat.v1.global_variables())
         saves = [op for op in graph.get_operations() if op.type == "SaveV2"]
         session.run(v1.global_variables_initializer())
         saver.save(session, str(tmp_path / "saved"))

@@ -20,29 +20,50 @@ def parity():
 
 
 @pytest.mark.parametrize(
-    ("family", "hparams"),
+    ("family", "problem", "hparams"),
     [
-        ("bert", "ema_decay=0"),
-        ("distilbert", "ema_decay=0"),
-        ("roberta", "lora_rank=2"),
-        ("t5", "lora_rank=2"),
-        ("flan", "ema_decay=0"),
-        ("gpt2", "ema_decay=0"),
-        ("llama", "lora_rank=2,learning_rate=0.05"),
+        ("bert", "classify_pairs", ""),
+        ("bert", "tag_text", "lora_rank=2"),
+        ("mixed", "classify_pairs", ""),
+        ("distilbert", "classify_text", "lora_rank=2"),
+        ("roberta", "classify_text", "lora_rank=2"),
+        ("roberta", "tag_text", ""),
+        ("mpnet", "embed_text", "lora_rank=2"),
+        ("mpnet", "classify_pairs", ""),
+        ("t5", "summarize_text", "lora_rank=2"),
+        ("flan", "translate_text", ""),
+        ("gpt2", "languagemodel_text", "lora_rank=2"),
+        ("llama", "chat", "lora_rank=2,learning_rate=0.05"),
+        ("llama3", "translate_text", ""),
+        ("mistral", "translate_text", ""),
+        ("qwen2", "translate_text", "lora_rank=2"),
+        ("qwen3", "chat", ""),
+        ("vit", "classify_images", "lora_rank=2"),
+        ("dinov2", "classify_images", "lora_rank=2,learning_rate=0.05"),
+        ("dinov2_gated", "classify_images", "learning_rate=0.05"),
     ],
 )
-def test_ids_logits_outputs_and_exports_agree(published, parity, family, hparams):
-    figures = parity["compare"](str(published(family)), Path.cwd(), hparams)
+def test_raw_inputs_give_what_transformers_gives_on_the_export(
+    published, parity, family, problem, hparams
+):
+    import torch
+    from transformers import AutoModel
+
+    figures = parity["compare"](published(family), problem, Path.cwd(), hparams)
     assert parity["agrees"](figures), figures
     before, after = weights("run", 0), weights("run", 1)
     changed = {
         name for name in before if "Adam" not in name and (before[name] != after[name]).any()
     }
     if "lora" in hparams:
-        assert any("lora_b" in name for name in changed)
+        assert any("lora_b" in name for name in changed) or "classes/kernel" in changed
         assert not any(name.endswith(("qkv/kernel", "scale", "embedding")) for name in changed)
     else:
-        assert "embedding" in changed
+        assert changed & {"embedding", "classes/kernel"}
+    original = AutoModel.from_pretrained(published(family), dtype=torch.float32).state_dict()
+    untrained = t2x.export_run("run", "huggingface", "untrained", checkpoint=0)
+    for name, value in AutoModel.from_pretrained(untrained).state_dict().items():
+        assert "pooler" in name or torch.equal(value, original[name]), name
 
 
 @pytest.mark.stock_tensorflow
@@ -71,10 +92,14 @@ def test_a_completion_is_scored_and_constrained_as_in_transformers(published, pa
 
     prompts = ["the cat the cat the", "a"]
     settings = {"repetition_penalty": 0.5, "no_repeat_ngram_size": 2}
-    expected = [parity["generate"](model, tokenizer, text, **settings) for text in prompts]
+
+    def generate(**given):
+        rows = [parity["generate"](model, tokenizer, text, **given) for text in prompts]
+        return tokenizer.batch_decode(rows, skip_special_tokens=True)
+
+    expected = generate(**settings)
     for name in settings:  # Each setting matters here.
-        alone = {name: settings[name]}
-        assert expected != [parity["generate"](model, tokenizer, p, **alone) for p in prompts]
+        assert expected != generate(**{name: settings[name]})
     with t2x.Predictor("run", {**settings, "beam_size": 1, "max_length": 12}, 0) as predictor:
         assert predictor.predict(prompts) == expected
 

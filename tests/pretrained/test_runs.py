@@ -72,14 +72,14 @@ def edit_config(**changes):
 @pytest.mark.parametrize(
     ("damage", "given", "message"),
     [
-        (lambda: edit_config(model_type="mpnet"), {}, "does not have the architecture 'mpnet'"),
+        (lambda: edit_config(model_type="albert"), {}, "does not have the architecture 'albert'"),
         (lambda: edit_config(position_embedding_type="relative_key"), {}, "does not implement"),
         (lambda: edit_config(num_hidden_layers=3), {}, "lack bert.encoder.layer.2"),
         (lambda: edit_config(intermediate_size=8), {}, "does not match"),
         (lambda: edit_config(vocab_size=100), {}, "but its config.json has only 100"),
         (lambda: Path("model/config.json").unlink(), {}, "has no config.json"),
         (lambda: Path("model/config.json").write_text("{"), {}, "is not a JSON object"),
-        (lambda: Path("model/tokenizer.json").unlink(), {}, "neither tokenizer.json nor vocab.txt"),
+        (lambda: Path("model/tokenizer.json").unlink(), {}, "has no tokenizer"),
         (lambda: Path("model/model.safetensors").unlink(), {}, "has no model.safetensors"),
         (lambda: Path("model/model.safetensors").write_text("version 1"), {}, "is damaged"),
         (None, {"pretrained": "./nowhere"}, "is not a folder"),

@@ -9,6 +9,7 @@ import tensorflow as tf
 from t2x.data.description import Description
 from t2x.data.problem_parts import Encoder, Metric
 from t2x.data.types import Decoded, Options, Sample, Scores
+from t2x.data.vocab import pretrained
 from t2x.data.vocab.classes import Classes
 from t2x.data.vocab.label_spellings import form_for
 
@@ -52,6 +53,10 @@ class ClassEncoder(Encoder):
         super().build_assets(samples, folder)
         labels = (label for sample in samples for label in self.labels_in(sample))
         Classes.save(folder, labels, self.class_labels(), self.label_spellings)
+
+    def adopt_published(self, source: Path, folder: Path) -> None:
+        super().adopt_published(source, folder)
+        Classes.save(folder, (), pretrained.class_names(source))
 
     def describe(self) -> Description:
         return Description(**vars(super().describe()), num_classes=len(self.classes.names))

@@ -6,9 +6,11 @@ import hashlib
 import itertools
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from PIL import Image
 
 from t2x.config.hparams import HParams
 from t2x.data.description import Description
@@ -16,6 +18,7 @@ from t2x.data.files.columns import Role
 from t2x.data.files.images import ImageSource, cast_pixels, pixel_type, read_pixels, resized
 from t2x.data.problem_parts import Encoder
 from t2x.data.types import Arrays, Options, RawInput, Sample, Specs
+from t2x.data.vocab import pretrained
 from t2x.errors import UsageError
 from t2x.system import storage
 from t2x.system.console import log
@@ -30,6 +33,8 @@ class ImageEncoder(Encoder):
     Models get `features["inputs"]` of shape `[batch, height, width, channels]`, with the dtype of
     the training images: uint8, uint16 or float32. A raw input is an image too. A subclass defines
     `encode_samples`, in which `pixels` gives the `inputs`.
+
+    With --pretrained, the model's own image processor resizes and crops them, as 8-bit RGB.
 
     Args:
         max_size: The default of the option `max_size`, the longest side after resizing.
@@ -62,6 +67,13 @@ class ImageEncoder(Encoder):
 
     def build_assets(self, samples: Iterable[Sample], folder: Path) -> None:
         """Saves the most common size, limited to `max_size`, with one channel if all are grey."""
+        if published := self.problem.pretrained_files:
+            if self.options.max_size != self._max_size:
+                raise UsageError(
+                    "The problem option max_size cannot apply, because --pretrained brings its own"
+                    " image processor. Leave the option out."
+                )
+            return ImageEncoder.adopt_published(self, published, folder)
         if not self.options.max_size or self.options.max_size < 1:
             raise UsageError("The problem option max_size must be 1 or more.")
         stride = -(-sum(1 for _ in samples) // _MEASURED_IMAGES)
@@ -92,6 +104,25 @@ class ImageEncoder(Encoder):
             folder / _FILE, {"shape": shape, "dtype": dtype, "mean": mean, "deviation": deviation}
         )
 
+    def adopt_published(self, source: Path, folder: Path) -> None:
+        processor = pretrained.load_image_processor(source)
+        shapes = {
+            _processed(processor, np.zeros([*s, 3], np.uint8)).shape for s in [(40, 90), (90, 40)]
+        }
+        if len(shapes) > 1:
+            raise pretrained.not_implemented("preprocessor_config.json", "size", processor.size)
+        unit = processor.rescale_factor if processor.do_rescale else 1.0
+        moments = (processor.image_mean, processor.image_std) if processor.do_normalize else (0, 1)
+        mean, deviation = (np.divide(each, unit).tolist() for each in moments)
+        pretrained.copy_files(source, folder / pretrained.FOLDER)
+        saved = {"shape": shapes.pop(), "dtype": "uint8", "mean": mean, "deviation": deviation}
+        storage.write_json(folder / _FILE, saved)
+
+    @functools.cached_property
+    def _processor(self) -> Any:
+        folder = pretrained.folder_in(self.assets)
+        return folder and pretrained.load_image_processor(folder)
+
     def read(self, source: ImageSource) -> np.ndarray:
         """Reads an image at its own size as `[height, width, 3]`, in the run's dtype."""
         dtype = self._format["dtype"]
@@ -112,6 +143,8 @@ class ImageEncoder(Encoder):
 
     def to_model_shape(self, pixels: np.ndarray) -> np.ndarray:
         """Converts a result of `read` to the size and the channels that the model takes."""
+        if self._processor:
+            return _processed(self._processor, pixels)
         height, width, channels = self._format["shape"]
         pixels = resized(pixels, height, width, smooth=True)
         return pixels if channels == 3 else cast_pixels(pixels.mean(2, keepdims=True), pixels.dtype)
@@ -128,6 +161,12 @@ class ImageEncoder(Encoder):
 
     def encode(self, inputs: Sequence[ImageSource]) -> Arrays:
         return {"inputs": np.stack([self.pixels(source) for source in inputs])}
+
+
+def _processed(processor: Any, pixels: np.ndarray) -> np.ndarray:
+    """Applies the steps before normalization, whose result is stored in a quarter of the space."""
+    batch = processor(Image.fromarray(pixels), do_rescale=False, do_normalize=False)
+    return np.asarray(batch["pixel_values"][0], np.uint8).transpose(1, 2, 0)
 
 
 def _read_format(assets: Path) -> Options:

@@ -13,7 +13,8 @@ from t2x.data.description import Description, named_outputs
 from t2x.data.files.columns import TEXT, Role
 from t2x.data.problem_parts import Encoder
 from t2x.data.types import Arrays, Decoded, Options, RawInput, Record, Sample, Specs, Tensors
-from t2x.data.vocab import pretrained, vocabulary_files
+from t2x.data.vocab import pretrained, published, vocabulary_files
+from t2x.data.vocab.published import PublishedVocabulary
 from t2x.data.vocab.vocabulary import SPACE, GraphVocabulary, Vocabulary
 from t2x.errors import UsageError
 from t2x.estimator.internals import without_autograph
@@ -65,6 +66,12 @@ class TextEncoder(Encoder):
         """The vocabulary that converts between text and ids."""
         return self.load_vocabulary()
 
+    @property
+    def published(self) -> PublishedVocabulary | None:
+        """The vocabulary, if it is that of a published model."""
+        vocabulary = self.vocabulary
+        return vocabulary if isinstance(vocabulary, PublishedVocabulary) else None
+
     def text_vocabulary(self) -> Vocabulary:
         return self.vocabulary
 
@@ -100,14 +107,14 @@ class TextEncoder(Encoder):
         warm_start = self.problem.warm_start_assets
         if self._given is not None:
             vocabulary_files.save_summary(self._given, folder)
-        elif published := self.problem.pretrained_files:
+        elif source := self.problem.pretrained_files:
             defaults = TextEncoder.default_options(self)
             if given := [name for name in defaults if self.options[name] != defaults[name]]:
                 raise UsageError(
                     f"The problem option {given[0]} cannot apply, because --pretrained brings its"
                     " own tokenizer. Leave the option out."
                 )
-            pretrained.copy_files(published, folder / pretrained.FOLDER)
+            self.save_published(source, folder, samples)
         elif warm_start and vocabulary_files.copy_vocabulary(warm_start, folder):
             log.info(f"Using the vocabulary in {warm_start}, which the warm start's weights fit.")
         elif file := self.vocab_file():
@@ -119,10 +126,23 @@ class TextEncoder(Encoder):
             size = self.options.vocab_size
             vocabulary_files.build_vocabulary(kind, texts, size, folder, size == self._vocab_size)
 
+    def adopt_published(self, source: Path, folder: Path) -> None:
+        self.save_published(source, folder, ())
+
+    def save_published(self, source: Path, folder: Path, samples: Iterable[Sample]) -> None:
+        """Saves the tokenizer of the published model in `source` as the vocabulary."""
+        published.save(source, folder, (text for each in samples for text in self.to_write(each)))
+
     def describe(self) -> Description:
-        vocabulary = self.vocabulary
-        start = {"start_ids": list(vocabulary.start_ids)} if vocabulary.start_ids else {}
-        return Description(vocab_size=vocabulary.size, **vocabulary.special_ids(), **start)
+        vocabulary, extra = self.vocabulary, {}
+        if vocabulary.start_ids:
+            extra["start_ids"] = list(vocabulary.start_ids)
+        if self.published and self.published.end_ids[1:]:
+            extra["end_ids"] = self.published.end_ids
+        return Description(vocab_size=vocabulary.size, **vocabulary.special_ids(), **extra)
+
+    def decode_defaults(self) -> Options:
+        return self.published.search if self.problem.assets and self.published else {}
 
     # From text to ids.
 
@@ -135,6 +155,10 @@ class TextEncoder(Encoder):
                 f" dicts with text under {' and '.join(map(repr, self.text_fields))}."
             )
         return text
+
+    def to_write(self, sample: Sample) -> Iterable[str]:
+        """Returns those of a sample's texts that a model learns to write."""
+        return [self.field(sample, "targets")] if "targets" in self.text_fields else ()
 
     def input_keys(self, samples: list[Sample]) -> Iterable[str]:
         """Ignores letter case, spacing and Unicode form, which make no new example."""
@@ -181,8 +205,12 @@ class TextEncoder(Encoder):
 
     @property
     def _strips(self) -> bool:
-        """Spaces around a text are an accident of its file, unless a model must write them."""
-        return self.cuts_inputs and "targets" not in self.text_fields
+        """Spaces around a text are an accident of its file, unless a model must write them.
+
+        A published model gets its text as it is, as it would from transformers.
+        """
+        is_published = pretrained.folder_in(self.problem.assets)
+        return self.cuts_inputs and "targets" not in self.text_fields and not is_published
 
     def with_zero_padding(self, batches: tf.data.Dataset, name: str) -> tf.data.Dataset:
         """Sets the feature `name` to 0 wherever `inputs` is padding. Batchers pad with `pad_id`."""
@@ -235,10 +263,13 @@ class TextEncoder(Encoder):
         """Returns one example's original text for a field if it was stored, or else decodes `ids`."""
         return features.get(f"{name}_text", b"").decode() or self.vocabulary.decode(ids)
 
+    def output_text(self, ids: Iterable[int]) -> str:
+        """Returns the text of one generated sequence."""
+        return self.vocabulary.decode(ids)
+
     def decode_outputs(self, prediction: Arrays) -> Decoded:
         """Returns the `outputs` text of one predicted sequence, and its `score` and `beams` if any."""
-        decode = self.vocabulary.decode
-        prediction = named_outputs(prediction)
+        decode, prediction = self.output_text, named_outputs(prediction)
         record: Decoded = {"outputs": decode(prediction["outputs"])}
         if "scores" in prediction:
             record["score"] = float(prediction["scores"])

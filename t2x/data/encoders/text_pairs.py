@@ -28,7 +28,8 @@ class TextPairEncoder(TextEncoder):
     input_roles = (FIRST_TEXT, SECOND_TEXT)
 
     def describe(self) -> Description:
-        return Description(**vars(super().describe()), has_segments=True)
+        has_segments = self.published.has_segments if self.published else True
+        return Description(**vars(super().describe()), has_segments=has_segments)
 
     def encode_samples(self, samples: list[Sample], split: str) -> Iterator[Record]:
         pairs = [[self.field(sample, name) for name in self.text_fields] for sample in samples]
@@ -49,7 +50,9 @@ class TextPairEncoder(TextEncoder):
             for each in (is_first, is_second)
         )
         special = len(vocabulary.start_ids) + len(vocabulary.separator_ids)
-        first = tf.minimum(first, tf.maximum(limit - second, special + (limit - special - 1) // 2))
+        # If both are cut, the longer one gets an odd token, as it does in transformers.
+        half = (limit - special - 1 + tf.cast(first - special > second - 1, tf.int32)) // 2
+        first = tf.minimum(first, tf.maximum(limit - second, special + half))
         is_kept = ends_of(is_first, first, len(vocabulary.separator_ids)) | ends_of(
             is_second, limit - first, 1
         )

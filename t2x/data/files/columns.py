@@ -201,6 +201,11 @@ def lacks(table: Table, absent: Sequence[str]) -> UsageError:
     )
 
 
+def content_columns(table: Table) -> list[str]:
+    """Returns the columns whose names do not mark them as ids."""
+    return [name for name in table.names if not _ID_NAME.fullmatch(normalize(name))]
+
+
 def text_in(row: Row, names: Sequence[str]) -> str:
     """Returns the text of a role. Several columns are joined with spaces."""
     if row.keys().isdisjoint(names) and not row.flaw:
@@ -279,11 +284,7 @@ def _infer(table: Table, roles: Sequence[Role]) -> Chosen:
         [n for names in chosen.values() for n in names],
         [r for r in roles if r.key not in chosen],
     )
-    free = {
-        n: table.texts(n)
-        for n in table.names
-        if n not in taken and not _ID_NAME.fullmatch(normalize(n))
-    }
+    free = {name: table.texts(name) for name in content_columns(table) if name not in taken}
     if len(free) > len(rest):
         free = {name: cells for name, cells in free.items() if any(cells)}
     if len(free) > len(rest):  # Different numbers may be the very thing to predict.
@@ -362,6 +363,8 @@ def _unclear(table: Table, roles: Sequence[Role]) -> UsageError:
             f"{table.name} has one column, so the {titles[-1]} is missing. Give a table with the"
             f" columns {' and '.join(titles)}.{other}"
         )
+    if table.find("messages") and roles[1:]:
+        return UsageError(f"{table.name} holds conversations. Train on them with --problem=chat.")
     found, example = f"Its columns are {table.names[:20]}", ["NAME"] * len(roles)
     if not table.has_header:
         first = [table.texts(name)[0][:40] for name in table.names[:20]]

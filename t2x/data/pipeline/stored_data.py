@@ -95,7 +95,7 @@ class StoredData:
         # Format 1 may have misread the user's files, and its hold-out may have copies of training
         # examples. A run that began on it stays on it, and so does one that has nothing else.
         is_doubtful = manifest["format_version"] == 1 and (
-            problem.takes_files or manifest.get("held_out")
+            problem.takes_files or manifest.get("held_out") or problem.pretrained_files
         )
         can_generate = all(matches(local_path(name)) for name in manifest["sources"])
         return bool(assets) or not (is_doubtful and can_generate)

@@ -1,22 +1,33 @@
-"""The tokenizer of a published model, and the copy of its small files that a run keeps."""
+"""A published model's small files: the copy that a run keeps, and what transformers makes of them.
 
-import functools
+transformers is never allowed to run code from a model's folder, and needs no PyTorch for this.
+"""
+
+import contextlib
 import hashlib
 import json
+import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-from t2x.data.vocab.vocabulary import Vocabulary
 from t2x.errors import UsageError, require
 
-# Everything but the weights that transformers needs to load a model. A model has some of them.
-FILES = (
-    *("config.json", "generation_config.json", "chat_template.jinja"),
+TOKENIZER_FILES = (
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
     *("vocab.txt", "vocab.json", "merges.txt", "spiece.model", "tokenizer.model"),
     "sentencepiece.bpe.model",
+)
+SENTENCE_FILES = (
+    *("modules.json", "1_Pooling/config.json"),
+    *("sentence_bert_config.json", "config_sentence_transformers.json"),
+)
+# Everything but the weights that is needed to load a model. A model has some of them.
+FILES = (
+    *("config.json", "generation_config.json", "chat_template.jinja", *TOKENIZER_FILES),
+    *("preprocessor_config.json", *SENTENCE_FILES),
 )
 FOLDER = "pretrained"
 
@@ -28,9 +39,9 @@ def folder_in(assets: Path | None) -> Path | None:
 
 def copy_files(source: Path, target: Path) -> None:
     """Copies a model's `FILES` to a folder."""
-    target.mkdir(exist_ok=True)
     for name in FILES:
         if (source / name).is_file():
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source / name, target / name)
 
 
@@ -49,78 +60,97 @@ def read_config(folder: Path, name: str = "config.json") -> dict[str, Any]:
         raise UsageError(f"{path} is not a JSON object ({error}). Download it again.") from error
 
 
-class PretrainedVocabulary(Vocabulary):
-    """A published model's tokenizer, which gives the ids that transformers gives.
-
-    If the model has no id that only means padding, `pad_id` is one past its last id.
-    """
-
-    def __init__(self, folder: Path) -> None:
-        config, self._tokenizer = read_config(folder), _load_tokenizer(folder)
-        self._tokenizer.no_padding()
-        self._tokenizer.no_truncation()
-        self.size = config["vocab_size"]
-        if (needed := max(self._tokenizer.get_vocab().values()) + 1) > self.size:
-            raise UsageError(
-                f"The tokenizer in {folder} has {needed:,} ids, but its config.json has only"
-                f" {self.size:,}. Give the files of one model."
-            )
-        # The special ids are those that the tokenizer puts around a text.
-        single, pair = self._tokenizer.encode("a"), self._tokenizer.encode("", "").ids
-        is_special = [*single.special_tokens_mask, 0]
-        self.start_ids = tuple(single.ids[: is_special.index(0)])
-        has_end = len(single.ids) > len(self.start_ids) and is_special[-2]
-        eos_id = single.ids[-1] if has_end else config.get("eos_token_id", -1)
-        self.eos_id = eos_id[0] if isinstance(eos_id, list) else eos_id
-        self.separator_ids = tuple(pair[len(self.start_ids) : -1]) or (self.eos_id,)
-        self.pad_id = self.eos_id if (pad_id := config.get("pad_token_id")) is None else pad_id
-        # A decoder-only model may predict the id that its configuration calls padding.
-        is_decoder_only = not (has_end or config.get("is_encoder_decoder"))
-        if is_decoder_only or self.pad_id == self.eos_id:
-            self.pad_id, self.size = self.size, self.size + 1
-        self.bos_id = (
-            self.pad_id if (bos_id := config.get("decoder_start_token_id")) is None else bos_id
-        )
-        unknown = [self._tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")]
-        self.unk_id = next((number for number in unknown if number is not None), None)
-        if not config.get("is_encoder_decoder"):
-            self.max_length = config.get("max_position_embeddings") or config.get("n_positions", 0)
-            self.max_length -= (self.pad_id + 1) * config["model_type"].endswith("roberta")
-
-    @functools.cached_property
-    def tokens(self) -> list[str]:
-        return [self._tokenizer.id_to_token(n) or f"<unused {n}>" for n in range(self.size)]
-
-    def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        encodings = self._tokenizer.encode_batch(list(texts), add_special_tokens=False)
-        return [encoding.ids for encoding in encodings]
-
-    def encode_words(self, words: Sequence[str]) -> list[list[int]]:
-        # A byte-level tokenizer has the space in front of a word as part of its first token.
-        return self.encode([f" {word}" for word in words])
-
-    def detokenize(self, ids: list[int]) -> str:
-        return self._tokenizer.decode(ids, skip_special_tokens=True)
+def transformers() -> ModuleType:
+    """Imports transformers, without its advice to install PyTorch."""
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+    return require("transformers", "pretrained")
 
 
-def _load_tokenizer(folder: Path) -> Any:
-    tokenizers = require("tokenizers", "pretrained")
-    settings = read_config(folder, "tokenizer_config.json")
-    try:
-        if (folder / "tokenizer.json").is_file():
-            return tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
-        if (folder / "vocab.txt").is_file():
-            return tokenizers.BertWordPieceTokenizer(
-                str(folder / "vocab.txt"),
-                lowercase=settings.get("do_lower_case", True),
-                strip_accents=settings.get("strip_accents"),
-                handle_chinese_chars=settings.get("tokenize_chinese_chars", True),
-            )
-    except Exception as error:  # The library raises this class itself.
+def full_config(folder: Path) -> dict[str, Any]:
+    """Returns config.json with the defaults and derived fields that transformers gives it."""
+    config, library = read_config(folder), transformers()
+    if config.get("model_type") not in library.CONFIG_MAPPING:  # Only a user's family knows it.
+        return config
+    with _reading("config.json", folder):
+        return library.AutoConfig.from_pretrained(folder, trust_remote_code=False).to_dict()
+
+
+def class_names(folder: Path) -> list[str]:
+    """Returns the names of a model's classes. One that is used again gets its number after it."""
+    names: dict[str, None] = {}
+    for number, name in sorted(
+        (int(k), str(v)) for k, v in full_config(folder).get("id2label", {}).items()
+    ):
+        names[f"{name} ({number})" if name in names else name] = None
+    return list(names)
+
+
+def generation_config(folder: Path) -> dict[str, Any]:
+    """Returns those settings of transformers' `generate` that a model sets."""
+    settings = read_config(folder, "generation_config.json")
+    with _reading("generation settings", folder):
+        kind = transformers().GenerationConfig
+        if not settings:
+            return kind.from_model_config(
+                {**read_config(folder), **full_config(folder)}
+            ).to_diff_dict()
+        return kind.from_dict(settings).to_diff_dict()
+
+
+def load_tokenizer(folder: Path) -> Any:
+    """Returns the tokenizer that `AutoTokenizer` gives."""
+    # Without a vocabulary, transformers would make a tokenizer that knows only its special tokens.
+    if not any((folder / name).is_file() for name in (TOKENIZER_FILES[0], *TOKENIZER_FILES[4:])):
         raise UsageError(
-            f"Cannot read the tokenizer in {folder} ({error}). Copy it again."
-        ) from error
-    raise UsageError(
-        f"--pretrained: {folder} has neither tokenizer.json nor vocab.txt. transformers writes the"
-        " first with AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER)."
+            f"--pretrained: {folder} has no tokenizer. If the model reads text, add one with"
+            " transformers' AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER)."
+        )
+    with _reading("tokenizer", folder):
+        return transformers().AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+
+
+def load_image_processor(folder: Path) -> Any:
+    """Returns the image processor that `AutoImageProcessor` gives, in its form for Pillow."""
+    if not (folder / "preprocessor_config.json").is_file():
+        raise UsageError(
+            f"--pretrained: {folder} has no preprocessor_config.json. If the model reads images, add"
+            " one with transformers' AutoImageProcessor.from_pretrained(NAME).save_pretrained(FOLDER)."
+        )
+    with _reading("preprocessor_config.json", folder):
+        return transformers().AutoImageProcessor.from_pretrained(
+            folder, backend="pil", trust_remote_code=False
+        )
+
+
+def add_prefix_space(tokenizer: Any) -> Any:
+    """Makes a byte-level tokenizer start each text as a word inside a sentence, and returns it."""
+    splitter = tokenizer.backend_tokenizer.pre_tokenizer if tokenizer.is_fast else None
+    if type(splitter).__name__ == "ByteLevel":
+        splitter.add_prefix_space = tokenizer.add_prefix_space = True  # type: ignore[union-attr]
+        tokenizer.init_kwargs["add_prefix_space"] = True
+    return tokenizer
+
+
+def not_implemented(file: str, field: str, value: object) -> UsageError:
+    """Returns the error for a setting with which t2x would not give transformers' results."""
+    return UsageError(
+        f"--pretrained: its {file} has {field}={str(value)[:200]}, which t2x does not implement."
+        " Choose another model."
     )
+
+
+@contextlib.contextmanager
+def _reading(what: str, folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except UsageError:
+        raise
+    except Exception as error:  # The libraries raise all kinds, and this class itself.
+        cause = " ".join(str(error).split())[:400]
+        if "trust_remote_code" in str(error):
+            cause = "its auto_map asks for code from the folder, which t2x never runs"
+        raise UsageError(
+            f"--pretrained: transformers cannot read the {what} in {folder} ({cause}). Mend that, or"
+            " choose another model."
+        ) from error

@@ -15,7 +15,8 @@ import sentencepiece
 from t2x.config import plugins
 from t2x.data.description import EOS, PAD, UNKNOWN
 from t2x.data.files import opened_files
-from t2x.data.vocab import pretrained
+from t2x.data.vocab import pretrained, published
+from t2x.data.vocab.earlier_published import EarlierPublishedVocabulary
 from t2x.data.vocab.vocabulary import Subwords, Tokens, Vocabulary, split
 from t2x.errors import UsageError, unknown
 from t2x.system import storage
@@ -134,8 +135,10 @@ def load_vocabulary(folder: Path, custom: Vocabulary | None = None) -> Vocabular
                 " which the model was trained with. Restore them, or start a new run."
             )
         return custom
-    if published := pretrained.folder_in(folder):
-        return pretrained.PretrainedVocabulary(published)
+    if (folder / published.FILE).exists():
+        return published.PublishedVocabulary(folder)
+    if files := pretrained.folder_in(folder):
+        return EarlierPublishedVocabulary(files)
     if (folder / _SUBWORD_FILE).exists():
         return Subwords((folder / _SUBWORD_FILE).read_bytes())
     if not saved:
@@ -154,16 +157,19 @@ def token_names(folder: Path) -> list[str]:
     saved = storage.read_json(folder / TOKEN_FILE) or {}
     if "tokens" in saved:
         return saved["tokens"]
-    has_one = saved or (folder / _SUBWORD_FILE).exists() or pretrained.folder_in(folder)
+    has_one = any(folder.glob("vocab.*")) or _has_published_tokenizer(folder)
     return load_vocabulary(folder).tokens if has_one else []
 
 
 def copy_vocabulary(source: Path, target: Path) -> bool:
     """Copies the vocabulary from one folder of assets to another. Returns whether it had one."""
-    if published := pretrained.folder_in(source):
-        pretrained.copy_files(published, target / pretrained.FOLDER)
-        return True
-    return bool([shutil.copy(file, target) for file in source.glob("vocab.*")])
+    if is_published := _has_published_tokenizer(source):
+        pretrained.copy_files(source / pretrained.FOLDER, target / pretrained.FOLDER)
+    return bool([shutil.copy(file, target) for file in source.glob("vocab.*")]) or is_published
+
+
+def _has_published_tokenizer(assets: Path) -> bool:
+    return any((assets / pretrained.FOLDER / name).exists() for name in pretrained.TOKENIZER_FILES)
 
 
 def _sampled(texts: Iterable[str]) -> list[str]:

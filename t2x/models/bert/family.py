@@ -1,4 +1,4 @@
-"""The published BERT, which MiniLM is too, and for RoBERTa and DistilBERT."""
+"""The families of BERT, RoBERTa and DistilBERT. MiniLM is a BERT."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from t2x.pretrained import (
     Family,
     Weight,
     WeightFiles,
+    activation_in,
     linear,
     norm,
     require_settings,
@@ -38,7 +39,9 @@ class BertFamily(Family):
     widen, narrow, ffn_norm = "intermediate.dense", "output.dense", "output.LayerNorm"
 
     def architecture(self, config: Config, files: WeightFiles) -> dict[str, Any]:
-        require_settings(config, position_embedding_type="absolute", is_decoder=False)
+        require_settings(
+            config, position_embedding_type="absolute", is_decoder=False, add_cross_attention=False
+        )
         return {
             "vocab_size": config["vocab_size"],
             "hidden_size": config["hidden_size"],
@@ -46,17 +49,19 @@ class BertFamily(Family):
             "num_heads": config["num_attention_heads"],
             "num_hidden_layers": config["num_hidden_layers"],
             "max_positions": config["max_position_embeddings"],
-            "num_segments": config.get("type_vocab_size", 2),
-            "norm_epsilon": config.get("layer_norm_eps", 1e-12),
-            "activation": config.get("hidden_act", "gelu"),
+            "num_segments": config.get("type_vocab_size", 0),
+            "norm_epsilon": config["layer_norm_eps"],
+            "activation": activation_in(config, "hidden_act"),
             "first_position": 0,
             "pooler_activation": "tanh",
         }
 
     def defaults(self, config: Config, hparams: HParams) -> dict[str, float]:
+        rate, heads = config.get("classifier_dropout"), ("classifier_dropout", "tagger_dropout")
         return {
-            "layer_prepostprocess_dropout": config.get("hidden_dropout_prob", 0.1),
-            "attention_dropout": config.get("attention_probs_dropout_prob", 0.1),
+            **({} if rate is None else dict.fromkeys(heads, rate)),
+            "layer_prepostprocess_dropout": config["hidden_dropout_prob"],
+            "attention_dropout": config["attention_probs_dropout_prob"],
             # This is 5e-5 for BERT-base. Larger models are unstable at that rate.
             "learning_rate": min(0.4608 / (hparams.hidden_size * hparams.num_hidden_layers), 2e-4),
         }
@@ -83,6 +88,8 @@ class BertFamily(Family):
         return weights
 
     def class_name(self, task: str) -> str:
+        if task == "embedding":
+            return f"{self.class_prefix}Model"
         return f"{self.class_prefix}For{'Token' if task == 'tagging' else 'Sequence'}Classification"
 
     def classifier(self, task: str) -> str:
@@ -96,8 +103,13 @@ class RobertaFamily(BertFamily):
     class_prefix, prefix, pooler = "Roberta", "roberta", "classifier.dense"
 
     def architecture(self, config: Config, files: WeightFiles) -> dict[str, Any]:
-        first_position = config.get("pad_token_id", 1) + 1
-        return {**super().architecture(config, files), "first_position": first_position}
+        return {**super().architecture(config, files), "first_position": self._first(config)}
+
+    def max_length(self, config: Config) -> int:
+        return super().max_length(config) - self._first(config)
+
+    def _first(self, config: Config) -> int:
+        return (1 if config["pad_token_id"] is None else config["pad_token_id"]) + 1
 
     def classifier(self, task: str) -> str:
         return "classifier" if task == "tagging" else "classifier.out_proj"
@@ -126,15 +138,17 @@ class DistilBertFamily(BertFamily):
             "intermediate_size": config["hidden_dim"],
             "num_attention_heads": config["n_heads"],
             "num_hidden_layers": config["n_layers"],
-            "hidden_act": config.get("activation", "gelu"),
+            "hidden_act": activation_in(config, "activation"),
             "type_vocab_size": 0,
             "layer_norm_eps": 1e-12,
         }
         return {**super().architecture({**config, **as_bert}, files), "pooler_activation": "relu"}
 
     def defaults(self, config: Config, hparams: HParams) -> dict[str, float]:
-        return {
-            **super().defaults(config, hparams),
-            "layer_prepostprocess_dropout": config.get("dropout", 0.1),
-            "attention_dropout": config.get("attention_dropout", 0.1),
+        as_bert = {
+            "hidden_dropout_prob": config["dropout"],
+            "attention_probs_dropout_prob": config["attention_dropout"],
+            "classifier_dropout": None,
         }
+        rates = super().defaults({**config, **as_bert}, hparams)
+        return {**rates, "classifier_dropout": config["seq_classif_dropout"]}

@@ -7,11 +7,12 @@ import tensorflow as tf
 
 import t2x
 from t2x import layers, registry
+from t2x.models import dropout_rate
 
 
 @registry.register_model
 class Bert(t2x.Model):
-    """A post-norm encoder that classifies or scores a text or a pair, or tags its words.
+    """A post-norm encoder that classifies or scores a text or a pair, tags its words, or embeds it.
 
     A subclass with another head overrides `build_head`, `loss` and `predict`, and calls `encode`.
 
@@ -31,10 +32,12 @@ class Bert(t2x.Model):
         """Creates the layers that `encode` uses."""
         hp, width = self.hparams, self.hparams.hidden_size
         norm = partial(layers.LayerNorm, epsilon=hp.norm_epsilon)
+        size = hp.vocab_size or self.description.vocab_size
         self.embed = layers.Embedding(
             "embedding",
-            hp.vocab_size or self.description.vocab_size,
+            size,
             width,
+            spare_row=self.description.pad_id % size,
             position_embedding=layers.LearnedPositions("positions", hp.max_positions, width),
         )
         if hp.num_segments:
@@ -63,7 +66,7 @@ class Bert(t2x.Model):
         self.encoder.add_lora(hp.lora_rank, hp.lora_alpha)
 
     def build_head(self) -> None:
-        """Creates `head` for the problem's task, and `pooler` unless that is tagging."""
+        """Creates `head` for the problem's task, and `pooler` unless that reads every token."""
         width = self.hparams.hidden_size
         self.head = layers.TaskHead("classes", width, self.description)
         if not self.head.is_per_token:
@@ -75,19 +78,33 @@ class Bert(t2x.Model):
         With `first_only`, the result has only the first position, and takes less work.
         """
         hp, ids = self.hparams, features["inputs"]
-        embedded = self.embed(ids, hp.first_position + tf.range(tf.shape(ids)[1]))
+        positions = tf.range(tf.shape(ids)[1])
+        if skipped := max(hp.first_position - 1, 0):  # RoBERTa's padding token has this position.
+            is_token = tf.not_equal(self.embed.rows(ids), skipped)
+            positions = skipped + tf.where(is_token, tf.cumsum(tf.cast(is_token, tf.int32), 1), 0)
+        else:
+            positions += hp.first_position
+        embedded = self.embed(ids, positions)
         if hp.num_segments:
-            is_pair = "segment_ids" in features and hp.num_segments > 1
-            embedded += self.embed_segments(features["segment_ids"] if is_pair else 0)
-        bias = layers.padding_bias(ids, self.description.pad_id)
+            is_marked = hp.num_segments > 1 and getattr(self.description, "has_segments", True)
+            embedded += self.embed_segments(features.get("segment_ids", 0) if is_marked else 0)
+        bias = self.attention_bias(ids)
         return self.encoder(self.embedding_norm(embedded), bias, first_only=first_only)[0]
+
+    def attention_bias(self, ids: tf.Tensor) -> tf.Tensor:
+        """Returns what every block adds to its attention logits."""
+        return layers.padding_bias(ids, self.description.pad_id)
 
     def logits(self, features: dict[str, tf.Tensor]) -> tf.Tensor:
         """Returns the head's outputs: for each token, or from the first token for the whole text."""
-        hp, hidden = self.hparams, self.encode(features, not self.head.is_per_token)
+        hp, features = self.hparams, self.head.inputs(features)
+        hidden = self.encode(features, not self.head.is_per_token)
         if not self.head.is_per_token:
             hidden = layers.activation(hp.pooler_activation)(self.pooler(hidden[:, 0]))
-        return self.head(self.dropout(hidden, hp.layer_prepostprocess_dropout))
+        rate = dropout_rate(
+            hp, "tagger_dropout" if self.head.is_per_token else "classifier_dropout"
+        )
+        return self.head(hidden, features, partial(self.dropout, rate=rate))
 
     def loss(
         self, features: dict[str, tf.Tensor], labels: tf.Tensor
@@ -115,6 +132,8 @@ def bert_base() -> t2x.HParams:
             "norm_epsilon": 1e-12,
             "activation": "gelu",
             "pooler_activation": "tanh",
+            "classifier_dropout": None,
+            "tagger_dropout": None,
             "batch_size": 32,
             "learning_rate": 5e-5,
         }

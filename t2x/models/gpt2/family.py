@@ -9,6 +9,7 @@ from t2x.pretrained import (
     Family,
     Weight,
     WeightFiles,
+    activation_in,
     is_tied,
     linear,
     norm,
@@ -34,21 +35,26 @@ class Gpt2Family(Family):
         return {
             "vocab_size": config["vocab_size"],
             "hidden_size": config["n_embd"],
-            "filter_size": config.get("n_inner") or 4 * config["n_embd"],
+            "filter_size": config["n_inner"] or 4 * config["n_embd"],
             "num_heads": config["n_head"],
             "num_hidden_layers": config["n_layer"],
             "max_positions": config["n_positions"],
-            "norm_epsilon": config.get("layer_norm_epsilon", 1e-5),
-            "activation": config.get("activation_function", "gelu_new"),
+            "norm_epsilon": config["layer_norm_epsilon"],
+            "activation": activation_in(config, "activation_function"),
             "tie_embeddings": is_tied(config, files, _EMBEDDING, True),
         }
 
     def defaults(self, config: Config, hparams: HParams) -> dict[str, float]:
+        residual, embedding = config["resid_pdrop"], config["embd_pdrop"]
         return {
-            "layer_prepostprocess_dropout": config.get("resid_pdrop", 0.1),
-            "attention_dropout": config.get("attn_pdrop", 0.1),
+            **({} if embedding == residual else {"embedding_dropout": embedding}),
+            "layer_prepostprocess_dropout": residual,
+            "attention_dropout": config["attn_pdrop"],
             "learning_rate": 1e-4 * min(768 / hparams.hidden_size, 1),
         }
+
+    def max_length(self, config: Config) -> int:
+        return config["n_positions"]
 
     def weights(self, hparams: HParams) -> list[Weight]:
         conv = partial(linear, is_transposed=False)  # GPT-2 stores `[inputs, outputs]`.

@@ -4,7 +4,7 @@ from functools import partial
 
 import t2x
 from t2x import layers, registry
-from t2x.models import DecoderOnly
+from t2x.models import DecoderOnly, dropout_rate
 
 
 @registry.register_model
@@ -32,6 +32,7 @@ class Gpt2(DecoderOnly):
             ),
             norm=partial(layers.LayerNorm, epsilon=hp.norm_epsilon),
             dropout=partial(self.dropout, rate=hp.layer_prepostprocess_dropout),
+            input_dropout=partial(self.dropout, rate=dropout_rate(hp, "embedding_dropout")),
         )
         self.decoder.add_lora(hp.lora_rank, hp.lora_alpha)
 
@@ -50,6 +51,7 @@ def gpt2_small() -> t2x.HParams:
             "norm_epsilon": 1e-5,
             "activation": "gelu_new",
             "tie_embeddings": True,
+            "embedding_dropout": None,
             "sequence_length": 128,
             "batch_size": 8,
             "learning_rate": 1e-4,

@@ -1,4 +1,4 @@
-"""Published models of the Llama architecture, which SmolLM2 has too."""
+"""Published models of the Llama architecture, which Llama 3 and SmolLM2 have too."""
 
 from functools import partial
 from typing import Any
@@ -9,6 +9,7 @@ from t2x.pretrained import (
     Family,
     Weight,
     WeightFiles,
+    activation_in,
     is_tied,
     linear,
     norm,
@@ -20,15 +21,27 @@ _EMBEDDING = "model.embed_tokens.weight"
 
 @registry.register_family("llama")
 class LlamaFamily(Family):
-    """Llama (Touvron et al. 2023)."""
+    """Llama (Touvron et al. 2023).
 
-    model, hparams_set, prefix = "llama", "llama_small", "model"
+    Attributes:
+        class_prefix: What the names of its classes in transformers start with.
+    """
+
+    model, hparams_set, prefix, class_prefix = "llama", "llama_small", "model", "Llama"
 
     def architecture(self, config: Config, files: WeightFiles) -> dict[str, Any]:
         require_settings(config, attention_bias=False, mlp_bias=False)
-        # Version 5 of transformers moved the rotary settings into `rope_parameters`.
-        rope = {**config, **(config.get("rope_scaling") or config.get("rope_parameters") or {})}
-        require_settings(rope, rope_type="default", type="default", partial_rotary_factor=1)
+        rope, scaling = config["rope_parameters"], None
+        require_settings({**config, **rope}, partial_rotary_factor=1)
+        if rope["rope_type"] == "llama3":
+            scaling = {
+                "factor": rope["factor"],
+                "low": rope["low_freq_factor"],
+                "high": rope["high_freq_factor"],
+                "length": rope["original_max_position_embeddings"],
+            }
+        elif rope["rope_type"] != "default":
+            require_settings({"rope_scaling": rope}, rope_scaling=None)
         width, num_heads = config["hidden_size"], config["num_attention_heads"]
         return {
             "vocab_size": config["vocab_size"],
@@ -39,9 +52,10 @@ class LlamaFamily(Family):
             "head_size": config.get("head_dim") or width // num_heads,
             "num_hidden_layers": config["num_hidden_layers"],
             "max_positions": config["max_position_embeddings"],
-            "rotary_base": float(rope.get("rope_theta", 10_000)),
-            "norm_epsilon": config.get("rms_norm_eps", 1e-6),
-            "activation": config.get("hidden_act", "silu"),
+            "rotary_base": float(rope["rope_theta"]),
+            "rotary_scaling": scaling,
+            "norm_epsilon": config["rms_norm_eps"],
+            "activation": activation_in(config, "hidden_act"),
             "tie_embeddings": is_tied(config, files, _EMBEDDING, False),
         }
 
@@ -64,7 +78,7 @@ class LlamaFamily(Family):
             qkv = (f"{theirs}.self_attn.{part}_proj" for part in "qkv")
             weights += [
                 *rms_norm(f"{ours}/self/norm", f"{theirs}.input_layernorm"),
-                *dense(f"{ours}/self/qkv", *qkv, shares=heads),
+                *linear(f"{ours}/self/qkv", *qkv, shares=heads),
                 *dense(f"{ours}/self/output", f"{theirs}.self_attn.o_proj"),
                 *rms_norm(f"{ours}/ffn/norm", f"{theirs}.post_attention_layernorm"),
                 *dense(f"{ours}/ffn/widen", f"{theirs}.mlp.gate_proj", f"{theirs}.mlp.up_proj"),
@@ -73,4 +87,4 @@ class LlamaFamily(Family):
         return weights
 
     def class_name(self, task: str) -> str:
-        return "LlamaForCausalLM"
+        return f"{self.class_prefix}ForCausalLM"

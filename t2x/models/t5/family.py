@@ -9,6 +9,7 @@ from t2x.pretrained import (
     Family,
     Weight,
     WeightFiles,
+    activation_in,
     is_tied,
     linear,
     norm,
@@ -22,8 +23,6 @@ class T5Family(Family):
     model, hparams_set = "t5", "t5_small"
 
     def architecture(self, config: Config, files: WeightFiles) -> dict[str, Any]:
-        kind = config.get("feed_forward_proj", "relu")
-        was_tied = config.get("tie_word_embeddings", True)
         return {
             "vocab_size": config["vocab_size"],
             "hidden_size": config["d_model"],
@@ -31,19 +30,19 @@ class T5Family(Family):
             "num_heads": config["num_heads"],
             "head_size": config["d_kv"],
             "num_encoder_layers": config["num_layers"],
-            "num_decoder_layers": config.get("num_decoder_layers") or config["num_layers"],
-            "num_position_buckets": config.get("relative_attention_num_buckets", 32),
-            "max_position_distance": config.get("relative_attention_max_distance", 128),
-            "norm_epsilon": config.get("layer_norm_epsilon", 1e-6),
-            "activation": "gelu_new" if kind == "gated-gelu" else kind.removeprefix("gated-"),
-            "gated_activation": kind.startswith("gated-"),
+            "num_decoder_layers": config["num_decoder_layers"],
+            "num_position_buckets": config["relative_attention_num_buckets"],
+            "max_position_distance": config["relative_attention_max_distance"],
+            "norm_epsilon": config["layer_norm_epsilon"],
+            "activation": activation_in(config, "dense_act_fn"),
+            "gated_activation": config["is_gated_act"],
             "tie_embeddings": is_tied(config, files, "shared.weight", True),
-            "scale_outputs": config.get("scale_decoder_outputs", was_tied),
+            "scale_outputs": config["scale_decoder_outputs"],
         }
 
     def defaults(self, config: Config, hparams: HParams) -> dict[str, float]:
         names = ("layer_prepostprocess_dropout", "attention_dropout", "relu_dropout")
-        return dict.fromkeys(names, float(config.get("dropout_rate", 0.1)))
+        return dict.fromkeys(names, float(config["dropout_rate"]))
 
     def weights(self, hparams: HParams) -> list[Weight]:
         weights = [Weight("embedding", ["shared.weight"]), Weight("softmax", ["lm_head.weight"])]

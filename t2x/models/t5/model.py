@@ -20,7 +20,8 @@ class T5(t2x.Model):
             raise t2x.UsageError("t5 maps one text to another. Use --problem=translate_text.")
         hp, width = self.hparams, self.hparams.hidden_size
         vocab_size = hp.vocab_size or self.description.vocab_size
-        self.embed = layers.Embedding("embedding", vocab_size, width)
+        spare_row = self.description.pad_id % vocab_size
+        self.embed = layers.Embedding("embedding", vocab_size, width, spare_row=spare_row)
         self.softmax = (
             self.embed if hp.tie_embeddings else layers.Embedding("softmax", vocab_size, width)
         )
@@ -58,6 +59,8 @@ class T5(t2x.Model):
             "decoder", width, hp.num_decoder_layers, cross_attention=cross_attention
         )
         self.decoder_bias = position_bias("decoder/position_bias", bidirectional=False)
+        for block in [*self.encoder.blocks, *self.decoder.blocks]:
+            block.feed_forward.narrow.exceeds_float16 = True  # type: ignore[attr-defined]
         self.encoder.add_lora(hp.lora_rank, hp.lora_alpha)
         self.decoder.add_lora(hp.lora_rank, hp.lora_alpha)
         self.output_scale = width**-0.5 if hp.scale_outputs else 1.0
@@ -109,15 +112,23 @@ class T5(t2x.Model):
             hidden, cache = self.decoder(self.embed(ids[:, None]), bias, cache=cache, memory=memory)
             return self.softmax.logits(hidden[:, 0] * self.output_scale), cache
 
-        return decoding.decode(
+        # T5 may predict its padding token, so the search fills its outputs with an id that it cannot.
+        pad_id, filler = self.description.pad_id, self.embed.table.shape[0]
+        result = decoding.decode(
             tokens_to_logits,
             self.decoder.empty_cache(tf.shape(inputs)[0]),
-            inputs,
+            tf.where(tf.equal(inputs, pad_id), filler, tf.minimum(inputs, filler - 1)),
             self.decode_hparams,
-            self.description,
+            t2x.Description(**{**vars(self.description), "pad_id": filler}),
             memory=self.encode(inputs),
             seed=self.seed(),
         )
+        return {
+            name: tf.where(tf.equal(value, filler), pad_id, value)
+            if value.dtype.is_integer
+            else value
+            for name, value in result.items()
+        }
 
 
 @registry.register_hparams

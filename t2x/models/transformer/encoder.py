@@ -1,5 +1,6 @@
 """A Transformer encoder that classifies, scores or tags text."""
 
+from functools import partial
 from types import MappingProxyType
 
 import tensorflow as tf
@@ -10,7 +11,7 @@ from t2x import layers, registry
 
 @registry.register_model
 class TransformerEncoder(t2x.Model):
-    """Classifies or scores the mean of a text's encoded tokens, or tags each of them."""
+    """Classifies or scores the mean of a text's encoded tokens, tags each of them, or embeds the text."""
 
     input_ranks = MappingProxyType({"inputs": 2})
 
@@ -26,7 +27,12 @@ class TransformerEncoder(t2x.Model):
         if getattr(self.description, "has_segments", False):
             self.second_segment = layers.variable("second_segment", [width])
 
-    def logits(self, ids: tf.Tensor, segment_ids: tf.Tensor | None = None) -> tf.Tensor:
+    def logits(
+        self,
+        ids: tf.Tensor,
+        segment_ids: tf.Tensor | None = None,
+        features: dict[str, tf.Tensor] | None = None,
+    ) -> tf.Tensor:
         """Maps token ids `[batch, length]`, and their segments in a pair, to the head's outputs."""
         hp, pad_id = self.hparams, self.description.pad_id
         is_token = tf.cast(tf.not_equal(ids, pad_id), tf.float32)
@@ -38,7 +44,8 @@ class TransformerEncoder(t2x.Model):
         if not self.classify.is_per_token:
             total = tf.reduce_sum(hidden * is_token[..., None], 1)
             hidden = total / tf.reduce_sum(is_token, 1, keepdims=True)
-        return self.classify(self.dropout(hidden, hp.layer_prepostprocess_dropout))
+        dropout = partial(self.dropout, rate=hp.layer_prepostprocess_dropout)
+        return self.classify(hidden, features, dropout)
 
     def loss(
         self, features: dict[str, tf.Tensor], labels: tf.Tensor
@@ -52,6 +59,8 @@ class TransformerEncoder(t2x.Model):
     def _logits_of(self, features: dict[str, tf.Tensor]) -> tf.Tensor:
         if getattr(self.description, "has_segments", False):
             return self.logits(features["inputs"], features["segment_ids"])
+        if (stacked := self.classify.inputs(features)) is not features:
+            return self.logits(stacked["inputs"], features=stacked)
         return self.logits(features["inputs"])
 
 

@@ -1,0 +1,1 @@
+"""DINOv2: the model, its hparams set, and its adapter for transformers."""

@@ -1,0 +1,1 @@
+"""Mistral: the model, its hparams set, and its adapter for transformers."""

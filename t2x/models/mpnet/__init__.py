@@ -1,0 +1,1 @@
+"""MPNet: the model, and its adapter for transformers."""

@@ -1,0 +1,1 @@
+"""Qwen2: the model, and its adapter for transformers."""

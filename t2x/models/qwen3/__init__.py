@@ -1,0 +1,1 @@
+"""Qwen3: the model, and its adapter for transformers."""

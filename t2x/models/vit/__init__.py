@@ -1,0 +1,1 @@
+"""ViT: the model, its hparams set, and its adapter for transformers."""
