@@ -5,7 +5,7 @@
 TRAIN.csv has a text and a class in each row, under a header. Each system fine-tunes the same model
 in float32 with Adam and clipping, for one epoch over the same sample of rows, in batches of 32. They
 take turns at ten steps, while the others are paused. Trainer runs twice: with its defaults, and with
-batches of similar length, as t2x makes them. It needs the package accelerate.
+batches of similar length, as t2x makes them.
 """
 
 import csv

@@ -182,6 +182,26 @@ def fine_tune() -> None:
     expect(decode("again", NEW_TEXTS), NEW_LABELS)
 
 
+def summarize() -> None:
+    data = write("articles.csv", [("article", "summary"), *TEXTS])
+    given = {"model": "transformer", "hparams_set": "transformer_tiny", "train_steps": 1}
+    t2x("trainer", "summaries", problem="summarize_text", train_data=data, **given)
+    expect("rougeL" in Path("summaries/metrics/chief.jsonl").read_text(), True)
+
+
+def prepare_published() -> None:
+    """Uses a chat template and an image processor, for which transformers has other paths without PyTorch."""
+    from t2x.data.vocab import pretrained
+
+    Path("bert/chat_template.jinja").write_text("the {{ messages[0].content }}")
+    tokenizer, messages = pretrained.load_tokenizer(Path("bert")), [{"content": "pet"}]
+    expect(tokenizer.apply_chat_template(messages, tokenize=False), "the pet")
+    settings = {"image_processor_type": "ViTImageProcessor", "size": 8}
+    Path("bert/preprocessor_config.json").write_text(json.dumps(settings))
+    batch = pretrained.load_image_processor(Path("bert"))(np.zeros([9, 20, 3], np.uint8))
+    expect(batch["pixel_values"][0].shape, (3, 8, 8))
+
+
 def sweep_and_report() -> None:
     given = {"model": "wide_deep", "hparams_set": "wide_deep_base", "train_steps": 5}
     t2x("sweep", "sweep", hparams_range="wide_deep_range", trials=2, parallel=2, **given)
@@ -215,6 +235,8 @@ JOBS = {
     translate: "ctranslate2",
     export_subwords: "export",
     fine_tune: "pretrained",
+    prepare_published: "pretrained",
+    summarize: None,
     sweep_and_report: "sweep",
     track_with_mlflow: "mlflow",
     load_object_stores: "gcs",

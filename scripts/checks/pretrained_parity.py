@@ -2,7 +2,7 @@
 
     python scripts/checks/pretrained_parity.py WORK [NAME:PROBLEM[:HPARAMS] ...]
 
-Each model is fine-tuned for one step. The inputs are seeded, awkward texts, or images of odd sizes.
+Each model is fine-tuned for two steps. The inputs are seeded, awkward texts, or images of odd sizes.
 Ids, tags and greedy outputs must be the same, and probabilities, vectors and the mean
 log-probability of a token must agree to 1e-4. With LoRA, PEFT must give the same from the adapter.
 It exits with status 1 if anything differs. The tests call `compare` on tiny random models.
@@ -82,7 +82,7 @@ def compare(name, problem, folder, hparams=""):
     run, name = folder / "run", str(name)
     flags = [f"--pretrained={name}", f"--problem={problem}", f"--output_dir={run}"]
     flags += [f"--train_data={(data := _data(problem, folder))}", f"--eval_data={data}"]
-    flags += [f"--data_dir={folder}/data", "--random_seed=1", "--schedule=train", "--train_steps=1"]
+    flags += [f"--data_dir={folder}/data", "--random_seed=1", "--schedule=train", "--train_steps=2"]
     rate = "learning_rate=0.001,learning_rate_schedule=constant,learning_rate_decay_steps=1"
     if trainer.main([*flags, f"--hparams={rate},{hparams}".rstrip(",")]):
         sys.exit(f"{name} failed.")

@@ -44,10 +44,10 @@ def main(argv: Sequence[str]) -> None:
     flag_values, _ = COMMAND.parse(argv)
     is_published = "pretrained" in flag_values
     if is_published and (
-        given := {"output_dir", "checkpoint_path", "decode_split"} & {*flag_values}
+        extra := {"output_dir", "checkpoint_path", "decode_split"} & {*flag_values}
     ):
         raise UsageError(
-            f"--pretrained runs a model as it is, without a run. Leave out --{min(given)}."
+            f"--pretrained runs a model as it is, without a run. Leave out --{min(extra)}."
         )
     run = None if is_published else existing_run_dir(flag_values, or_foreign=True)
     from t2x.cli.settings import load_hparams, load_settings

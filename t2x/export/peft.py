@@ -34,7 +34,8 @@ class Peft(Exporter):
             raise UsageError("--format=peft needs a run with lora_rank. Use --format=huggingface.")
         weights = [each for each in family.weights(hparams) if each.variable in values]
         _check_base(trained, family, [each for each in weights if not each.is_optional], values)
-        updates, whole = {}, take_classifier(values, family, trained.problem)
+        updates: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        whole = take_classifier(values, family, trained.problem)
         for weight in weights:
             value, layer = values.pop(weight.variable), weight.variable.removesuffix("/kernel")
             if weight.is_optional:
@@ -43,8 +44,9 @@ class Peft(Exporter):
                 down, up = values.pop(f"{layer}/lora_a"), values.pop(f"{layer}/lora_b")
                 # Projections that t2x fuses share the first factor.
                 for name, part in weight.split(up).items():
-                    module = name.removesuffix(".weight")
-                    updates[module] = down.T, part if weight.is_transposed else part.T
+                    modules = family.modules(name.removesuffix(".weight"))
+                    rows = np.split(part if weight.is_transposed else part.T, len(modules))
+                    updates |= {m: (down.T, each) for m, each in zip(modules, rows, strict=True)}
                 is_transposed = weight.is_transposed
         if values:
             raise UsageError(

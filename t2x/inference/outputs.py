@@ -158,7 +158,7 @@ def caveats(coverage: Coverage) -> str:
         notes.append(
             f"It has no example of {', '.join(repr(name[:40]) for name in absent[:10])}{more}"
         )
-    return "".join(f". {note}" for note in notes) + "." * bool(notes)
+    return "".join(f"  {note}." for note in notes)
 
 
 def _own_columns(record: Decoded) -> Input:

@@ -105,6 +105,10 @@ class Family(abc.ABC):
         """Returns the name in transformers of the layer that is t2x's `classes`, if there is one."""
         return None
 
+    def modules(self, layer: str) -> list[str]:
+        """Returns what a layer of the weight files is called once loaded, or its equal parts if split."""
+        return [layer]
+
 
 def linear(
     layer: str, *sources: str, bias: bool = True, is_transposed: bool = True, **options: Any
@@ -145,7 +149,7 @@ def require_settings(config: Config, **supported: object) -> None:
 
 def activation_in(config: Config, field: str) -> str:
     """Returns the activation that a field names, or refuses one that `t2x.layers` lacks."""
-    name = {"swish": "silu"}.get(config[field], config[field])
+    name = "silu" if config[field] == "swish" else config[field]
     try:
         activation(name)
     except UsageError:

@@ -18,7 +18,7 @@ class Saver(tf.compat.v1.train.Saver):  # type: ignore[name-defined]
             return super().restore(sess, save_path)
         # The restore ops read the base, and are fed whatever the checkpoint itself has.
         own, reader = checkpoint.own_names(), checkpoint.reader()
-        feeds = {self.saver_def.filename_tensor_name: str(base.prefix)}
+        feeds: dict[object, object] = {self.saver_def.filename_tensor_name: str(base.prefix)}
         scope = self.saver_def.restore_op_name.rpartition("/")[0]
         for op in sess.graph.get_operations():
             if op.type == "RestoreV2" and op.name.startswith(f"{scope}/"):

@@ -1,7 +1,8 @@
 """Conversations, which a published model reads through its own chat template."""
 
 import functools
-import os
+import itertools
+import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -142,7 +143,10 @@ class ChatEncoder(TextEncoder):
             if reply is None:
                 raise UsageError(f"{where}: the assistant answers nothing in it. Add a reply.")
             prompt = self._render(before, where, asks=True)
-            (ids,), text = self._prompt_ids([prompt]), self._reply(before, reply, prompt, where)
+            (ids,), text = (
+                self._vocabulary.encode_whole([prompt]),
+                self._reply(before, reply, prompt, where),
+            )
             written = [*vocabulary.encode_after([prompt], [text])[0], self._saved["turn_end_id"]]
             self._check_length(len(ids) + len(written), where)
             record = {
@@ -185,7 +189,7 @@ class ChatEncoder(TextEncoder):
         prompts = [
             self._render(*each, asks=True) for each in zip(conversations, names, strict=True)
         ]
-        rows = [[*ids, self.vocabulary.eos_id] for ids in self._prompt_ids(prompts)]
+        rows = [[*ids, self.vocabulary.eos_id] for ids in self._vocabulary.encode_whole(prompts)]
         for row, name in zip(rows, names, strict=True):
             self._check_length(len(row), name)
         return {"inputs": padded(rows, self.vocabulary.pad_id)}
@@ -242,12 +246,6 @@ class ChatEncoder(TextEncoder):
                 f"{where}: the model's chat template refuses the conversation ({error}). Change it."
             ) from error
 
-    def _prompt_ids(self, prompts: Sequence[str]) -> list[list[int]]:
-        """A template writes any start token itself."""
-        return self._vocabulary.tokenizer(
-            prompts, add_special_tokens=False, verbose=False
-        ).input_ids
-
     def _reply(self, before: Conversation, reply: Message, prompt: str, where: str) -> str:
         """Returns the text that follows the prompt, before the token that ends the turn."""
         whole = self._render(before.then(reply), where)
@@ -274,11 +272,18 @@ class ChatEncoder(TextEncoder):
                 continue
             start = _shared(prompt, marked)
             end = max(len(prompt) - _shared(prompt[::-1], marked[::-1]), start)
+            asked = (
+                self._render(Conversation(messages[:n], conversation.tools), where, True)
+                if n
+                else ""
+            )
+            start = min(start, len(asked)) if asked and prompt.startswith(asked) else start
             between, found, _ = prompt[end:].partition(self._turn_end)
             if found and (message.get("tool_calls") or not between.strip()):
                 end += len(between + found)
             first, last = (
-                _shared(each, ids) for each in self._prompt_ids([prompt[:start], prompt[:end]])
+                _shared(each, ids)
+                for each in self._vocabulary.encode_whole([prompt[:start], prompt[:end]])
             )
             labels[first:last] = ids[first:last]
         return labels
@@ -297,7 +302,7 @@ def _of_sample(sample: Sample) -> Conversation:
 
 def _shared(first: Sequence[Any], second: Sequence[Any]) -> int:
     """Returns the length of the start that two sequences have in common."""
-    return len(os.path.commonprefix([first, second]))  # type: ignore[type-var]  # noqa: RUF071
+    return sum(itertools.takewhile(bool, map(operator.eq, first, second)))
 
 
 def _last_reply(sample: Sample) -> str:

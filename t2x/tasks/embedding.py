@@ -167,7 +167,10 @@ class EmbeddingEncoder(TextEncoder):
         names, is_scored = self.text_fields, self._kind == "scored pairs"
         for sample, record in zip(samples, super().encode_samples(samples, split), strict=True):
             hashes = [zlib.crc32(comparable(self.field(sample, name)).encode()) for name in names]
-            yield {**record, "targets": float(sample["label"]) if is_scored else np.int64(hashes)}
+            yield {
+                **record,
+                "targets": float(sample["label"]) if is_scored else np.array(hashes, np.int64),
+            }
 
     def input_spec(self, hparams: HParams) -> Specs:
         return dict.fromkeys(self.text_fields, tf.TensorSpec([None, None], tf.int32))

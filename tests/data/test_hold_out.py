@@ -122,4 +122,4 @@ def test_an_overlap_is_counted_and_the_unseen_part_is_scored(said):
         scores = records("run", name)[-1]
         assert scores["unseen_accuracy"] < 0.65 and scores["absent_classes"] == ["c"]
         assert scores["accuracy"] == pytest.approx((1 + scores["unseen_accuracy"]) / 2)
-    assert "80 of its inputs are in the training data too. It has no example of 'c'." in said()
+    assert "80 of its inputs are in the training data too.  It has no example of 'c'." in said()

@@ -35,8 +35,9 @@ def t2x_scores(capfd):
     return list(map(float, capfd.readouterr().out.split()))
 
 
-def translator_scores(vocabulary):
+def translator_scores(vocabulary, end=()):
     sides = [[tokens(vocabulary, text) for text in side] for side in zip(*PAIRS, strict=True)]
+    sides[0] = [[*row, *(vocabulary.tokens[each] for each in end)] for row in sides[0]]
     return [sum(each.log_probs) for each in ctranslate2.Translator("out").score_batch(*sides)]
 
 
@@ -76,13 +77,13 @@ def test_a_built_in_transformer_gives_the_same_scores(capfd, model, hparams_set)
     np.testing.assert_allclose(found, t2x_scores(capfd), 1e-4)
 
 
-@pytest.mark.parametrize("family", ["t5", "flan", "gpt2", "llama"])
+@pytest.mark.parametrize("family", ["t5", "flan", "gpt2", "llama", "llama3"])
 def test_a_published_generator_gives_the_same_scores(published, capfd, family):
     given = {"train_steps": 1, "schedule": "train", "hparams": "lora_rank=2,learning_rate=0.05"}
     fine_tune(published(family), "translate_text", "pairs.jsonl", **given)
     vocabulary = export()
     if family in ("t5", "flan"):
-        found = translator_scores(vocabulary)
+        found = translator_scores(vocabulary, [vocabulary.eos_id])
     else:
         found = generator_scores(vocabulary, vocabulary.start_ids)
     np.testing.assert_allclose(found, t2x_scores(capfd), 1e-4)

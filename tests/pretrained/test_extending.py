@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -97,46 +98,27 @@ def test_a_family_that_lacks_a_member_is_told_so():
         t2x.pretrained_hparams(".")
 
 
-class Biased(t2x.models.Llama):
-    def attention(self, name, width):
-        return super().attention(name, width, use_bias=True, output_bias=False)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "shares", "words"),
     [
-        ("biased", (2, 1, 1), None),
         ("llama", (2, 1, 1), "k_proj.weight is loaded, but layers.0.self_attn.k_proj.bias is not"),
-        ("biased", (), "Give that Weight the right `shares`"),
+        ("qwen2", (), "Give that Weight the right `shares`"),
     ],
 )
-def test_a_family_loads_and_exports_every_bias_or_is_refused(model, shares, words, published, said):
-    import transformers as hf
-
-    class Family(t2x.models.LlamaFamily):
+def test_a_family_that_would_misplace_a_bias_is_refused(model, shares, words, published, said):
+    class Family(t2x.models.Qwen2Family):
         def weights(self, hparams):
-            names = [f"model.layers.0.self_attn.{part}_proj.bias" for part in "qkv"]
-            bias = t2x.pretrained.Weight("decoder/layer_0/self/qkv/bias", names, shares=shares)
-            return [*super().weights(hparams), bias]
+            return [replace(w, shares=shares) if w.shares else w for w in super().weights(hparams)]
 
     Family.model = model
-    registry.register_family("qwen2")(Family)
-    registry.register_model(Biased)
-    tokenizer = hf.AutoTokenizer.from_pretrained(published("llama"))
-    tokenizer.save_pretrained("qwen")
-    sizes = {"hidden_size": 16, "intermediate_size": 8, "num_hidden_layers": 1}
-    heads = {"num_attention_heads": 2, "num_key_value_heads": 1}
-    config = hf.Qwen2Config(**sizes, **heads, vocab_size=len(tokenizer), eos_token_id=2)
-    hf.Qwen2ForCausalLM(config).save_pretrained("qwen")
+    registry.register_family("misplacing")(Family)
+    shutil.copytree(published("qwen2"), "qwen")
+    config = json.loads(Path("qwen/config.json").read_text())
+    Path("qwen/config.json").write_text(json.dumps({**config, "model_type": "misplacing"}))
     Path("a.txt").write_text("the cat sat\n" * 400)
-    settings = {"train_steps": 1, "schedule": "train", "status": 2 if words else 0}
-    fine_tune("qwen", "languagemodel_text", "a.txt", **settings)
-    assert (words or "New: none.") in said()
-    if not words:
-        folder = t2x.export_run("run", "huggingface")
-        _, found = hf.Qwen2ForCausalLM.from_pretrained(folder, output_loading_info=True)
-        assert not any(found.values())
+    fine_tune("qwen", "languagemodel_text", "a.txt", train_steps=1, status=2)
+    assert words in said()
 
 
 EXPORTERS = """

@@ -39,8 +39,8 @@ def parity():
         ("qwen2", "translate_text", "lora_rank=2"),
         ("qwen3", "chat", ""),
         ("vit", "classify_images", "lora_rank=2"),
-        ("dinov2", "classify_images", "lora_rank=2,learning_rate=0.05"),
-        ("dinov2_gated", "classify_images", "learning_rate=0.05"),
+        ("dinov2", "classify_images", ""),
+        ("dinov2_gated", "classify_images", "lora_rank=2,learning_rate=0.05"),
     ],
 )
 def test_raw_inputs_give_what_transformers_gives_on_the_export(
@@ -51,15 +51,15 @@ def test_raw_inputs_give_what_transformers_gives_on_the_export(
 
     figures = parity["compare"](published(family), problem, Path.cwd(), hparams)
     assert parity["agrees"](figures), figures
-    before, after = weights("run", 0), weights("run", 1)
+    before, after = weights("run", 0), weights("run", 2)
     changed = {
         name for name in before if "Adam" not in name and (before[name] != after[name]).any()
     }
     if "lora" in hparams:
-        assert any("lora_b" in name for name in changed) or "classes/kernel" in changed
+        assert any("lora_b" in name for name in changed)
         assert not any(name.endswith(("qkv/kernel", "scale", "embedding")) for name in changed)
     else:
-        assert changed & {"embedding", "classes/kernel"}
+        assert changed & {"embedding", "patches/kernel"}
     original = AutoModel.from_pretrained(published(family), dtype=torch.float32).state_dict()
     untrained = t2x.export_run("run", "huggingface", "untrained", checkpoint=0)
     for name, value in AutoModel.from_pretrained(untrained).state_dict().items():

@@ -190,8 +190,12 @@ class TextEncoder(Encoder):
 
     def keep_tokens(self, features: Tensors, limit: int, last: int) -> Tensors:
         """Cuts `inputs` to `limit` tokens, of which `last` are its last and the rest its first."""
-        is_token = tf.not_equal(features["inputs"], self.vocabulary.pad_id)
-        return self.masked(features, ends_of(is_token, limit, last))
+        return self.masked(features, ends_of(self.is_token(features["inputs"]), limit, last))
+
+    def is_token(self, ids: tf.Tensor) -> tf.Tensor:
+        """Marks all but the padding at the end of each row."""
+        others = tf.cast(tf.not_equal(ids, self.vocabulary.pad_id), tf.int32)
+        return tf.cumsum(others, 1, reverse=True) > 0
 
     def masked(self, features: Tensors, is_kept: tf.Tensor) -> Tensors:
         """Removes the tokens of `inputs`, and of any `segment_ids`, where `is_kept` is false."""

@@ -44,7 +44,7 @@ class TextPairEncoder(TextEncoder):
         if not (limit := self.input_limit(hparams)):
             return features
         vocabulary, is_second = self.vocabulary, features["segment_ids"] > 0
-        is_first = tf.not_equal(features["inputs"], vocabulary.pad_id) & ~is_second
+        is_first = self.is_token(features["inputs"]) & ~is_second
         first, second = (
             tf.reduce_sum(tf.cast(each, tf.int32), 1, keepdims=True)
             for each in (is_first, is_second)

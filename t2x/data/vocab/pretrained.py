@@ -106,6 +106,9 @@ def load_tokenizer(folder: Path) -> Any:
             f"--pretrained: {folder} has no tokenizer. If the model reads text, add one with"
             " transformers' AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER)."
         )
+    settings = read_config(folder, "tokenizer_config.json")
+    if "auto_map" in settings and not hasattr(transformers(), str(settings.get("tokenizer_class"))):
+        raise not_implemented("tokenizer_config.json", "auto_map", settings["auto_map"])
     with _reading("tokenizer", folder):
         return transformers().AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
 

@@ -6,6 +6,7 @@ tokenizer that it assembled, so that the run reads text in the same way under an
 
 import copy
 import functools
+import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -92,10 +93,14 @@ class PublishedVocabulary(Vocabulary):
         return _special_tokens(self.tokenizer)
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        rows, start = self._ids(self.tokenizer, texts), list(self.start_ids)
+        rows, start = self.encode_whole(texts), list(self.start_ids)
         if self.continues_text:  # A prompt that a chat template wrote has its own start.
             return [row[len(start) :] if row[: len(start)] == start else row for row in rows]
         return rows
+
+    def encode_whole(self, texts: Sequence[str]) -> list[list[int]]:
+        """Encodes texts that spell out every special token that they need."""
+        return self._ids(self.tokenizer, texts)
 
     def encode_words(self, words: Sequence[str]) -> list[list[int]]:
         return self._ids(self._word_tokenizer, words)
@@ -143,6 +148,11 @@ class PublishedVocabulary(Vocabulary):
     def _ids(self, tokenizer: Any, texts: Sequence[str]) -> list[list[int]]:
         options = {"add_special_tokens": False, "return_attention_mask": False, "verbose": False}
         rows = tokenizer(list(texts), **options)["input_ids"] if texts else []
+        if (last := max(itertools.chain([0], *rows))) >= self.size - 1:
+            raise UsageError(
+                f"A text has {tokenizer.convert_ids_to_tokens(last)!r}, which the model's tokenizer knows"
+                " but its embedding has no row for. Remove it."
+            )
         return [[self.size - 1 if each == self.pad_id else each for each in row] for row in rows]
 
 
@@ -179,7 +189,7 @@ def settings(source: Path, tokenizer: Any) -> dict[str, Any]:
     """
     config = pretrained.full_config(source)
     size, is_seq2seq = config["vocab_size"], config.get("is_encoder_decoder")
-    if (needed := max(tokenizer.get_vocab().values()) + 1) > size:
+    if (needed := tokenizer.vocab_size) > size:
         raise UsageError(
             f"The tokenizer in {source} has {needed:,} ids, but its config.json has only"
             f" {size:,}. Give the files of one model."
@@ -205,7 +215,7 @@ def settings(source: Path, tokenizer: Any) -> dict[str, Any]:
         raise pretrained.not_implemented("tokenizer_config.json", "truncation_side", "left")
     # A decoder alone may predict the token that its tokenizer calls padding.
     has_padding = not continues and tokenizer.pad_token_id not in (None, *start, *separator, *end)
-    pad_id = tokenizer.pad_token_id if has_padding else size
+    pad_id = min(tokenizer.pad_token_id, size) if has_padding else size
     limit = 0 if is_seq2seq else registry.FAMILIES[config["model_type"]]().max_length(config)
     return {
         "size": size + 1,

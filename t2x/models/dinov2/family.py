@@ -37,3 +37,8 @@ class Dinov2Family(VitFamily):
             *linear(f"{ours}/ffn/narrow", f"{theirs}.mlp.{narrow}"),
             Weight(f"{ours}/ffn/gain", [f"{theirs}.layer_scale2.lambda1"]),
         ]
+
+    def modules(self, layer: str) -> list[str]:
+        if layer.endswith("weights_in"):
+            return [layer.replace("weights_in", part) for part in ("gate_proj", "up_proj")]
+        return super().modules(layer.replace("weights_out", "down_proj"))

@@ -1,5 +1,6 @@
 """The published Vision Transformer."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from t2x import HParams, registry
@@ -20,6 +21,14 @@ class VitFamily(Family):
     """ViT (Dosovitskiy et al. 2021)."""
 
     model, hparams_set, prefix, class_prefix = "vit", "vit_base", "vit", "ViT"
+    # transformers renames these parts as it loads them.
+    renamed: Sequence[tuple[str, str]] = (
+        *((f"attention.{part}", f"{part[0]}_proj") for part in ("query", "key", "value")),
+        ("attention.output.dense", "attention.o_proj"),
+        ("intermediate.dense", "mlp.fc1"),
+        ("output.dense", "mlp.fc2"),
+        ("vit.encoder.layer", "vit.layers"),
+    )
 
     def architecture(self, config: Config, files: WeightFiles) -> dict[str, Any]:
         require_settings(config, num_channels=3)
@@ -70,6 +79,11 @@ class VitFamily(Family):
             *linear(f"{ours}/ffn/widen", f"{theirs}.intermediate.dense"),
             *linear(f"{ours}/ffn/narrow", f"{theirs}.output.dense"),
         ]
+
+    def modules(self, layer: str) -> list[str]:
+        for saved, loaded in self.renamed:
+            layer = layer.replace(saved, loaded)
+        return [layer]
 
     def class_name(self, task: str) -> str:
         return f"{self.class_prefix}ForImageClassification"

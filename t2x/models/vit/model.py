@@ -21,7 +21,8 @@ class Vit(t2x.Model):
     """
 
     input_ranks = MappingProxyType({"inputs": 4})
-    self_attention, feed_forward = layers.SelfAttention, layers.FeedForward
+    self_attention: type[layers.SelfAttention] = layers.SelfAttention
+    feed_forward: type[layers.FeedForward] = layers.FeedForward
 
     def build(self) -> None:
         self.build_encoder()

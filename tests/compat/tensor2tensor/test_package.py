@@ -158,7 +158,7 @@ def test_a_t2x_model_trains_on_a_tensor2tensor_problem():
 
 
 def test_a_cluster_trains_a_tensor2tensor_model():
-    values = flags(t2t_usr_dir=PROJECT, **BAG, train_steps=200, output_dir="run")
+    values = flags(t2t_usr_dir=PROJECT, **BAG, train_steps=200, output_dir="run", random_seed=1)
     assert Process("launch", ["--workers=2", "--", *values]).ends_with(0)
     assert records("run")[-1]["metrics-has_cat/targets/accuracy"] == 1
 
