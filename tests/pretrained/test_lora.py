@@ -51,7 +51,7 @@ def test_a_light_run_moves_resumes_exactly_and_exports(published, said):
     assert_same("moved", "whole")
 
     assert not average.main(["--output_dir=moved", "--checkpoints=5", "--average_dir=mean"])
-    expected = probability("moved", checkpoint="best")
+    expected = probability("moved")
     serve = tf.saved_model.load(t2x.export_run("moved")).signatures["serving_default"]
     for file in Path("moved").glob("model.ckpt-0.*"):
         file.unlink()

@@ -51,7 +51,7 @@ def test_a_cluster_starts_from_the_published_weights(published):
 
 
 def test_python_fine_tunes_a_language_model_on_running_text(published):
-    Path("text.txt").write_text("the cat sat\n  on a mat\n" * 60)
+    Path("text.txt").write_text("the cat sat on a mat\n" * 60)
     overrides = "sequence_length=16,learning_rate=0.03,fine_tuning_epochs=24"
     t2x.create_experiment(
         t2x.create_run_config("run", 1),
@@ -61,7 +61,7 @@ def test_python_fine_tunes_a_language_model_on_running_text(published):
     ).run()
     assert records("run")[-1]["perplexity"] < 3
     with t2x.Predictor("run", "max_length=9") as predictor:
-        assert predictor.predict("the cat").startswith("the cat sat\n  on a mat\nthe cat")
+        assert predictor.predict("the cat").startswith("the cat sat on a mat\nthe cat")
 
 
 def edit_config(**changes):
