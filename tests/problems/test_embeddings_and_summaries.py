@@ -90,7 +90,7 @@ def test_recall_counts_each_answer_and_loses_ties():
 @pytest.mark.parametrize(
     ("header", "form", "metric"),
     [
-        ("anchor,positive,negative", "the {a},a {b},no x{n}", "recall_at_1"),
+        ("anchor,positive,negative", "the {a},a y{n},no {a}", "recall_at_1"),
         ("text1,text2,score", "the {a},a {b},{n}00", "spearman"),
     ],
 )
