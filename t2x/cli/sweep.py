@@ -113,7 +113,14 @@ def _sweep(run: RunDir, ledger: Ledger) -> None:
         secrets.randbelow(2**31) if settings.run.random_seed is None else settings.run.random_seed
     )
     ledger.ranges, ledger.flags["random_seed"] = ranges, seed
-    goal = Goal.of(settings.evaluation)
+    from t2x.experiment.create import problem_name
+    from t2x.experiment.resolution import with_default_goal
+    from t2x.tasks.lookup import make_problem
+
+    problem = make_problem(
+        problem_name(settings.run.problem, load_hparams(settings.run)), settings.data
+    )
+    goal = Goal.of(with_default_goal(settings.evaluation, problem))
     search = Search(ledger, options.search, goal, seed)
     max_trials = len(search.grid()) if options.search == "grid" else options.trials or 20
     import tensorflow as tf

@@ -313,7 +313,9 @@ class EvalOptions(OptionGroup):
         0, "Each worker also evaluates N training batches in its training session."
     )
     eval_early_stopping_metric: str = option(
-        "loss", "The metric that selects best/ and decides early stopping: [SET/]METRIC."
+        "",
+        "The metric that selects best/ and decides early stopping: [SET/]METRIC. Default: loss, or"
+        " for embeddings spearman or recall_at_1.",
     )
     eval_early_stopping_metric_minimize: bool | None = option(
         None, "Whether lower is better. Default: inferred from the metric's name."

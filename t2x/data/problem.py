@@ -146,6 +146,10 @@ class Problem:
         """
         return {}
 
+    def deciding_metric(self) -> str:
+        """Returns the default of --eval_early_stopping_metric. It may be called before `prepare`."""
+        return "loss"
+
     def fingerprint(self, split: str) -> str | None:
         """Returns a hash of a split's examples, or None if it is unknown. Call `prepare` first."""
         return None

@@ -57,6 +57,7 @@ class TableSource(FileSource):
 
     roles: Sequence[Role]
     _columns: Columns | None = None
+    _training_roles: Sequence[Role] = ()
 
     def default_options(self) -> Options:
         return {"columns": "", **TABLE_OPTIONS}
@@ -65,9 +66,9 @@ class TableSource(FileSource):
     def label_in(self, row: Row, names: Sequence[str]) -> object:
         """Returns the label of a row, whose columns are `names`."""
 
-    def roles_in(self, table: Table, chosen: Chosen) -> Sequence[Role]:
-        """Returns the roles, if they depend on the first training table or on what it has `chosen`."""
-        return self.roles
+    def choose_columns(self, table: Table, given: str, training: Columns | None) -> Chosen:
+        """Returns the columns of each of `roles`, which a subclass may first set to suit the table."""
+        return columns.choose(table, self.roles, given, training)
 
     def examine_labels(self, table: Table, names: Sequence[str]) -> None:
         """Notes how a table writes its labels, before `label_in` gets its rows."""
@@ -99,7 +100,7 @@ class TableSource(FileSource):
             self._columns.save(folder)
 
     def overview(self) -> dict[str, str]:
-        return self._columns.overview(self.roles) if self._columns else {}
+        return self._columns.overview(self._training_roles or self.roles) if self._columns else {}
 
     def _tables(self, split: str, paths: Sequence[Path] = ()) -> Iterator[tuple[Table, Chosen]]:
         """Opens a split's files. All take the columns that the run or the first training file chose."""
@@ -117,10 +118,11 @@ class TableSource(FileSource):
             if not table.sample:
                 log.info(f"{path} has no rows of data.")
                 continue
-            self.roles = self.roles_in(table, self._columns.chosen if self._columns else {})
-            chosen = columns.choose(table, self.roles, given, self._columns)
+            chosen = self.choose_columns(table, given, self._columns)
             if is_first:
                 self._columns = Columns(table.names, chosen, given)
+            if split == "train":
+                self._training_roles = self.roles
             self.examine_labels(table, chosen[self.roles[-1].key])
             yield table, chosen
 

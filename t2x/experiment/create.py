@@ -217,8 +217,11 @@ def _assemble(
     history.check_model(str(settings.run.model), hparams)
     problem = make_problem(str(settings.run.problem), settings.data, run.assets)
     eval_options = _with_task_sets(settings.evaluation, problem)
+    model_fn = _prepared_model_fn(
+        replace(settings, evaluation=eval_options), config, hparams, problem, history
+    )
+    eval_options = resolution.with_default_goal(eval_options, problem)
     settings = replace(settings, evaluation=eval_options)
-    model_fn = _prepared_model_fn(settings, config, hparams, problem, history)
     input_hparams = resolution.complete_and_freeze(model_fn, train)
     shard = inputs.training_shard(config)
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from t2x.config.catalog import is_built_in
 from t2x.config.hparams import DEFAULTS, HParams, saved_form, unread_overrides
-from t2x.config.options import TrainOptions
+from t2x.config.options import EvalOptions, TrainOptions
 from t2x.data.problem import Problem
 from t2x.data.record_problem import RecordProblem
 from t2x.data.vocab.pretrained import folder_in
@@ -28,6 +28,12 @@ def with_default_length(train: TrainOptions, hparams: HParams) -> TrainOptions:
     if hparams.train_steps or train.train_epochs or train.train_steps is not None:
         return train
     return dataclasses.replace(train, train_epochs=hparams.fine_tuning_epochs or None)
+
+
+def with_default_goal(options: EvalOptions, problem: Problem) -> EvalOptions:
+    """Returns the options with the problem's own deciding metric, if none is given."""
+    metric = options.eval_early_stopping_metric or problem.deciding_metric()
+    return dataclasses.replace(options, eval_early_stopping_metric=metric)
 
 
 def is_fine_tuning(hparams: HParams) -> bool:

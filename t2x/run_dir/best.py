@@ -79,9 +79,10 @@ class Goal:
             UsageError: If neither the options nor the metric's name give its direction.
         """
         sets = ["eval", *(extra.name for extra in options.eval_set)]
-        first, _, rest = options.eval_early_stopping_metric.partition("/")
+        given = options.eval_early_stopping_metric or "loss"
+        first, _, rest = given.partition("/")
         in_set = first in sets and rest
-        set_name, metric = (first, rest) if in_set else ("eval", options.eval_early_stopping_metric)
+        set_name, metric = (first, rest) if in_set else ("eval", given)
         minimize = options.eval_early_stopping_metric_minimize
         if minimize is None:
             minimize = lower_is_better(metric)

@@ -186,7 +186,9 @@ class Checkpoint:
             RuntimeError,
             FileNotFoundError,
         ) as error:
-            return str(error).partition("\n")[0]
+            base = self.base()
+            cause = base and base.damage() and f"its frozen weights in {base.prefix}: "
+            return (cause or "") + str(error).partition("\n")[0]
         return f"{bad[0]} is not finite" if bad else None
 
     def _own_reader(self) -> CheckpointReader:

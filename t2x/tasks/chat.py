@@ -1,8 +1,10 @@
 """Conversations, which a published model reads through its own chat template."""
 
+import copy
 import functools
 import itertools
 import operator
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,8 +15,8 @@ from t2x.data.description import Description
 from t2x.data.encoders.text import TextEncoder, comparable, padded
 from t2x.data.files import columns
 from t2x.data.files.cells import Row
-from t2x.data.files.columns import TEXT, Chosen, Role
-from t2x.data.files.conversations import Conversation, Message
+from t2x.data.files.columns import TEXT, Chosen, Columns, Role
+from t2x.data.files.conversations import Conversation, without_nulls
 from t2x.data.files.json_files import parse_json
 from t2x.data.files.table import Table
 from t2x.data.input_reader import Input, InputReader
@@ -39,21 +41,36 @@ class ConversationSource(TableSource):
 
     roles = (_MESSAGES,)
 
-    def label_in(self, row: Row, names: Sequence[str]) -> str:
-        _, reply = _conversation_in(row, names).split()
-        if reply is None:
+    def choose_columns(self, table: Table, given: str, training: Columns | None) -> Chosen:
+        halves = [table.find("prompt"), table.find("completion")]
+        if all(halves) and not (given or any(map(table.find, _NAMES))):
+            return {"messages": list(map(str, halves))}
+        return super().choose_columns(table, given, training)
+
+    def label_in(self, row: Row, names: Sequence[str]) -> Conversation:
+        conversation = _conversation_in(row, names)
+        if conversation.split()[1] is None:
             raise row.error("the assistant answers nothing in it. Add a reply, or remove the row.")
-        return reply["content"].strip()
+        return conversation
 
     def samples(self, split: str) -> Iterator[Sample]:
         for table, chosen in self._tables(split):
             for row in table:
-                self.label_in(row, chosen["messages"])
-                yield {**_conversation_in(row, chosen["messages"])._asdict(), "where": row.where}
+                yield {**self.label_in(row, chosen["messages"])._asdict(), "where": row.where}
 
 
 def _conversation_in(row: Row, names: Sequence[str]) -> Conversation:
-    return Conversation.of({"messages": row.cell(names[0]), "tools": row.get("tools")}, row.where)
+    """Reads one column, or a prompt and its completion. The columns `system` and `tools` count too."""
+    clean = without_nulls if ", row " in row.where else copy.copy  # Only JSON's nulls are meant.
+    messages = []
+    for name, role in zip(names, ("user", "assistant"), strict=False):
+        if (names[1:] or name == "prompt") and not _is_conversation(row.cell(name)):
+            messages.append({"role": role, "content": row.text(name)})
+        else:
+            messages += Conversation.of({"messages": clean(row.cell(name))}, row.where).messages
+    if row.get("system") and messages[0]["role"] != "system":
+        messages.insert(0, {"role": "system", "content": row.text("system")})
+    return Conversation.of({"messages": messages, "tools": clean(row.get("tools"))}, row.where)
 
 
 class _ChatReader(InputReader):
@@ -65,14 +82,26 @@ class _ChatReader(InputReader):
         return super().from_memory(items)
 
     def raw_input(self, row: Row, chosen: Chosen) -> RawInput:
-        if not _is_conversation(row.cell(chosen["messages"][0])):
-            return columns.text_in(row, chosen["messages"]) or None
-        return _conversation_in(row, chosen["messages"])._asdict()
+        first = chosen["messages"][0]
+        if _is_conversation(row.cell(first)):
+            return _conversation_in(row, chosen["messages"])._asdict()
+        if not row.get("system"):
+            return row.text(first) or None
+        turns = {"system": row.text("system"), "user": row.text(first)}
+        return [{"role": role, "content": content} for role, content in turns.items()]
+
+    def references_in(self, table: Table) -> list[Any]:
+        encoder = self.problem.composition.encoder  # type: ignore[attr-defined]
+        return [
+            each and encoder.exchange(each, table.name)[2].strip()
+            for each in super().references_in(table)
+        ]
 
     def _choose(self, table: Table, roles: Sequence[Role]) -> Chosen:
-        names = [*(self.training.chosen["messages"] if self.training else ()), *_NAMES]
-        found = next(filter(None, map(table.find, names)), None)
-        return {"messages": [found]} if found else columns.choose(table, [_QUESTION])
+        for names in [self.training.chosen["messages"] if self.training else [], *zip(_NAMES)]:
+            if names and all(found := list(map(table.find, names))):
+                return {"messages": list(map(str, found))}
+        return columns.choose(table, [_QUESTION])
 
 
 def _is_message(value: object) -> bool:
@@ -80,7 +109,9 @@ def _is_message(value: object) -> bool:
 
 
 def _is_conversation(cell: object) -> bool:
-    return isinstance(cell, list) or "".join(str(cell)[:100].split()).startswith(('[{"', "[{'"))
+    return isinstance(cell, list) or bool(
+        re.match(r"""\s*\[\s*\{.*['"](role|from)['"]""", str(cell), re.S)
+    )
 
 
 class ChatEncoder(TextEncoder):
@@ -104,17 +135,18 @@ class ChatEncoder(TextEncoder):
         if not (source := self.problem.pretrained_files):
             raise UsageError("The problem chat needs --pretrained, a model with a chat template.")
         self.save_published(source, folder, samples)
-        prompts = set()
-        for sample in samples:
-            first = _of_sample(sample).messages[0]
-            prompts.add(first["content"] if first["role"] == "system" else None)
-            if len(prompts) > 1:
-                break
-        self._save(folder, prompts.pop() if len(prompts) == 1 else None)
+        prompts, reasons = set(), False
+        for messages in (_of_sample(sample).messages for sample in samples):
+            if len(prompts) < 2:
+                prompts.add(messages[0]["content"] if messages[0]["role"] == "system" else None)
+            reasons |= any("</think>" in m["content"] or "reasoning_content" in m for m in messages)
+        # A model that could reason first is asked not to, unless the training replies do.
+        arguments = {} if reasons else {"enable_thinking": False}
+        self._save(folder, prompts.pop() if len(prompts) == 1 else None, arguments)
 
     def adopt_published(self, source: Path, folder: Path) -> None:
         super().adopt_published(source, folder)
-        self._save(folder, None)
+        self._save(folder, None, {})
 
     def describe(self) -> Description:
         described = {**vars(super().describe()), "end_ids": self._end_ids}
@@ -139,14 +171,8 @@ class ChatEncoder(TextEncoder):
         vocabulary = self._vocabulary
         for sample in samples:
             where = sample.get("where", "A sample")
-            before, reply = _of_sample(sample).split()
-            if reply is None:
-                raise UsageError(f"{where}: the assistant answers nothing in it. Add a reply.")
-            prompt = self._render(before, where, asks=True)
-            (ids,), text = (
-                self._vocabulary.encode_whole([prompt]),
-                self._reply(before, reply, prompt, where),
-            )
+            before, prompt, text = self.exchange(_of_sample(sample), where)
+            (ids,) = vocabulary.encode_whole([prompt])
             written = [*vocabulary.encode_after([prompt], [text])[0], self._saved["turn_end_id"]]
             self._check_length(len(ids) + len(written), where)
             record = {
@@ -159,6 +185,18 @@ class ChatEncoder(TextEncoder):
             }
             texts = {"inputs_text": before.as_text(), "targets_text": text.strip()}
             yield record if split == "train" else record | texts
+
+    def exchange(self, conversation: Conversation, where: str) -> tuple[Conversation, str, str]:
+        """Returns what precedes the last reply, that as a prompt, and the text that must follow it."""
+        before, reply = conversation.split()
+        if reply is None:
+            raise UsageError(f"{where}: the assistant answers nothing in it. Add a reply.")
+        prompt, whole = self._render(before, where, True), self._render(before.then(reply), where)
+        start = len(prompt)
+        if not whole.startswith(prompt):
+            start, _ = self._span(before.then(reply), len(before.messages), where, False)
+            start -= whole[:start].endswith(" ") and not prompt[-1:].isspace()
+        return before, prompt, whole[start:].rsplit(self._turn_end, 1)[0]
 
     def parse_input(self, line: str, path: Path, number: int) -> RawInput:
         if _is_conversation(line):
@@ -219,7 +257,7 @@ class ChatEncoder(TextEncoder):
     def _turn_end(self) -> str:
         return self._vocabulary.tokenizer.convert_ids_to_tokens(self._saved["turn_end_id"])
 
-    def _save(self, folder: Path, system: str | None) -> None:
+    def _save(self, folder: Path, system: str | None, arguments: Options) -> None:
         """Saves the token that ends the assistant's turns, at which a base model may not stop yet."""
         vocabulary = self._vocabulary
         if not (vocabulary.tokenizer.chat_template and vocabulary.continues_text):
@@ -227,11 +265,12 @@ class ChatEncoder(TextEncoder):
                 "--pretrained: the model has no chat_template. Choose one that was tuned on"
                 " conversations, or give prompts and completions to --problem=translate_text."
             )
+        self._saved = {"system": system, "template_arguments": arguments}
         turns = [{"role": "user", "content": "a"}, {"role": "assistant", "content": _MARK}]
         after = self._render(Conversation(turns), "A question and its reply").rpartition(_MARK)[2]
         ids = [each for each in vocabulary.encode([after])[0] if each in vocabulary.special_tokens]
-        saved = {"system": system, "turn_end_id": [*ids, vocabulary.eos_id][0]}
-        storage.write_json(folder / _FILE, saved)
+        self._saved["turn_end_id"] = [*ids, vocabulary.eos_id][0]
+        storage.write_json(folder / _FILE, self._saved)
 
     def _render(self, conversation: Conversation, where: str, asks: bool = False) -> str:
         try:
@@ -240,38 +279,38 @@ class ChatEncoder(TextEncoder):
                 tools=conversation.tools,
                 add_generation_prompt=asks,
                 tokenize=False,
+                **self._saved.get("template_arguments", {}),
             )
         except Exception as error:  # A template is a program, and may fail in any way.
             raise UsageError(
                 f"{where}: the model's chat template refuses the conversation ({error}). Change it."
             ) from error
 
-    def _reply(self, before: Conversation, reply: Message, prompt: str, where: str) -> str:
-        """Returns the text that follows the prompt, before the token that ends the turn."""
-        whole = self._render(before.then(reply), where)
-        # A template may open a turn that it asks for in another way than one that it is given.
-        if not whole.startswith(prompt):
-            return reply["content"]
-        return whole[len(prompt) :].rsplit(self._turn_end, 1)[0]
+    def _span(self, conversation: Conversation, n: int, where: str, asks: bool) -> tuple[int, int]:
+        """Returns where message `n` lies in the rendered text, by what changes when it is replaced.
+
+        A template may rewrite a turn once others follow, so the text up to it need not be a prefix.
+        """
+        messages = list(conversation.messages)
+        messages[n] = {"role": "assistant", "content": _MARK}
+        text, marked = (
+            self._render(each, where, asks)
+            for each in (conversation, conversation._replace(messages=messages))
+        )
+        start = _shared(text, marked)
+        return start, max(len(text) - _shared(text[::-1], marked[::-1]), start)
 
     def _earlier_replies(
         self, conversation: Conversation, prompt: str, ids: list[int], where: str
     ) -> list[int]:
-        """Returns `ids` where the assistant wrote them, and padding elsewhere.
-
-        A template may rewrite a turn once others follow, so each is found by what changes when its
-        content is replaced.
-        """
+        """Returns `ids` where the assistant wrote them, and padding elsewhere."""
         labels, messages = [self.vocabulary.pad_id] * len(ids), conversation.messages
         for n, message in enumerate(messages):
             if message["role"] != "assistant" or message.get("weight") == 0:
                 continue
-            changed = [*messages[:n], {**message, "content": _MARK}, *messages[n + 1 :]]
-            marked = self._render(Conversation(changed, conversation.tools), where, asks=True)
-            if marked == prompt:  # The template leaves this turn out.
+            start, end = self._span(conversation, n, where, True)
+            if start == len(prompt):  # The template leaves this turn out.
                 continue
-            start = _shared(prompt, marked)
-            end = max(len(prompt) - _shared(prompt[::-1], marked[::-1]), start)
             asked = (
                 self._render(Conversation(messages[:n], conversation.tools), where, True)
                 if n
@@ -279,7 +318,7 @@ class ChatEncoder(TextEncoder):
             )
             start = min(start, len(asked)) if asked and prompt.startswith(asked) else start
             between, found, _ = prompt[end:].partition(self._turn_end)
-            if found and (message.get("tool_calls") or not between.strip()):
+            if found and not between.strip():
                 end += len(between + found)
             first, last = (
                 _shared(each, ids)

@@ -1,5 +1,6 @@
 """Sentence embeddings, learned from pairs, scored pairs or triplets."""
 
+import copy
 import functools
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +16,7 @@ from t2x.data.description import Description, named_outputs
 from t2x.data.encoders.text import TextEncoder, comparable, padded
 from t2x.data.files import columns
 from t2x.data.files.cells import Row
-from t2x.data.files.columns import FIRST_TEXT, SECOND_TEXT, TEXT, Chosen, Role
+from t2x.data.files.columns import FIRST_TEXT, SECOND_TEXT, TEXT, Chosen, Columns, Role
 from t2x.data.files.numbers import holds_number
 from t2x.data.files.table import Table
 from t2x.data.input_reader import InputReader
@@ -37,7 +38,9 @@ _POSITIVE = Role(
     "second_inputs", "second text", ("positive", "pos", *SECOND_TEXT.names, "answer", "sent1")
 )
 _NEGATIVE = Role(
-    "negative_inputs", "negative text", ("negative", "neg", "hard_negative", "hard_neg")
+    "negative_inputs",
+    "negative text",
+    ("negative", "neg", "hard_negative", "hard_neg", "negative_1"),
 )
 _SCORE = Role("label", "score", (*NUMBER.names, "is_duplicate"), "number")
 _KINDS = {
@@ -56,23 +59,33 @@ class SimilarTextSource(ScoredTextSource):
     def __init__(self) -> None:
         self.roles = (_ANCHOR, _POSITIVE, _NEGATIVE, _SCORE)  # Until a table shows which it has.
 
-    def roles_in(self, table: Table, chosen: Chosen) -> Sequence[Role]:
-        if chosen:
-            return next(each for each in _KINDS.values() if {r.key for r in each} == chosen.keys())
+    def choose_columns(self, table: Table, given: str, training: Columns | None) -> Chosen:
+        if training is None:
+            self.roles = self._roles_in(table)
+            return super().choose_columns(table, given, None)
+        self.roles = next(
+            r for r in _KINDS.values() if {each.key for each in r} == training.chosen.keys()
+        )
+        # A model that learns from pairs or triplets is often evaluated on scored pairs.
+        if _SCORE not in self.roles and table.names != training.names and _has_scores(table):
+            self.roles, given, training = _KINDS["scored pairs"], "", None
+        return super().choose_columns(table, given, training)
+
+    def _roles_in(self, table: Table) -> Sequence[Role]:
         if given := columns.listed(self.options.columns):
             third = given[2:] and table.find(given[2])
             is_number = third and all(map(holds_number, filter(None, table.texts(third))))
             return _KINDS["scored pairs" if is_number else "triplets" if given[2:] else "pairs"]
-        for roles in (_KINDS["triplets"], _KINDS["scored pairs"]):
-            if any(map(table.find, roles[-1].names)):
-                return roles
-        if any(map(table.find, _POSITIVE.names[:2])) or len(table.names) < 3:
-            return _KINDS["pairs"]
-        # Without names, only the whole layout shows what the rows mean.
-        last = list(filter(None, table.texts(table.names[-1])))
-        if len(table.names) == 3 and 2 * sum(map(holds_number, last)) > len(last):
+        if any(map(table.find, _NEGATIVE.names)):
+            return _KINDS["triplets"]
+        if table.find("hypothesis") and table.find("label"):
+            raise UsageError(
+                f"{table.name} looks like NLI data, whose labels are classes and not similarities. Make"
+                " triplets of it, or if they are, give --problem_options=\"columns='NAME,NAME,label'\"."
+            )
+        if _has_scores(table):
             return _KINDS["scored pairs"]
-        if len(columns.content_columns(table)) == 2:
+        if any(map(table.find, _POSITIVE.names[:2])) or len(columns.content_columns(table)) < 3:
             return _KINDS["pairs"]
         raise UsageError(
             f"{table.name}: cannot tell whether its rows are pairs, scored pairs or triplets. Its"
@@ -89,6 +102,15 @@ class SimilarTextSource(ScoredTextSource):
             super().examine_labels(table, names)
 
 
+def _has_scores(table: Table) -> bool:
+    """Goes by a column's name, or else by the layout of two texts and a number."""
+    last = list(filter(None, table.texts(table.names[-1])))
+    is_third = len(table.names) == 3 and 2 * sum(map(holds_number, last)) > len(last)
+    return any(map(table.find, _SCORE.names)) or (
+        is_third and not any(map(table.find, _POSITIVE.names[:2]))
+    )
+
+
 class _TextReader(InputReader):
     """Reads one text from each row: that of the training data's first column, or else any."""
 
@@ -102,8 +124,8 @@ class _TextReader(InputReader):
 class EmbeddingEncoder(TextEncoder):
     """Encodes the texts `inputs`, `second_inputs` and any `negative_inputs` as features of those names.
 
-    The label is the sample's number, or else a hash of each text, by which the loss knows copies. A
-    raw input is one text, and its `outputs` is a vector.
+    The labels are float64: the sample's score or NaN, and a hash of each text, by which the loss knows
+    copies. A raw input is one text, and its `outputs` is a vector.
     """
 
     cuts_inputs = True
@@ -111,26 +133,28 @@ class EmbeddingEncoder(TextEncoder):
 
     @property
     def text_fields(self) -> Sequence[str]:  # type: ignore[override]
-        return [role.key for role in _KINDS.get(self._kind, [_ANCHOR]) if role is not _SCORE]
+        return (self.problem.assets and storage.read_json(self.assets / _FILE)) or ["inputs"]
 
-    @property
-    def _kind(self) -> str:
-        return (self.problem.assets and storage.read_json(self.assets / _FILE)) or ""
+    def field(self, sample: Sample, name: str) -> str:
+        """A missing negative is a copy of the second text, which the loss passes over."""
+        is_missing = name == "negative_inputs" and name not in sample
+        return super().field(sample, "second_inputs" if is_missing else name)
 
     @functools.cached_property
     def _settings(self) -> SentenceSettings:
         return SentenceSettings.of(pretrained.folder_in(self.assets))
 
-    def survey(self, samples: Iterable[Sample], folder: Path) -> None:
+    def build_assets(self, samples: Iterable[Sample], folder: Path) -> None:
         SentenceSettings.of(self.problem.pretrained_files)
-        first = next(iter(samples))
-        kind = next((k for k, roles in _KINDS.items() if roles[-1].key in first), "pairs")
-        if kind == "scored pairs" and all(each["label"] == first["label"] for each in samples):
+        first = next(iter(samples)).get("label")
+        if first is not None and all(each.get("label") == first for each in samples):
             raise UsageError(
-                f"Every training score is {first['label']:g}. To learn from pairs that all match, name"
-                " only their texts: --problem_options=\"columns='NAME,NAME'\"."
+                f"Every training score is {first:g}. To learn from pairs that all match, name only"
+                " their texts: --problem_options=\"columns='NAME,NAME'\"."
             )
-        storage.write_json(folder / _FILE, kind)
+        kind = "triplets" if any("negative_inputs" in each for each in samples) else "pairs"
+        storage.write_json(folder / _FILE, [role.key for role in _KINDS[kind]])
+        super().build_assets(samples, folder)
 
     def describe(self) -> Description:
         pooling = {"pooling": self._settings.pooling, "normalizes": self._settings.normalizes}
@@ -138,10 +162,9 @@ class EmbeddingEncoder(TextEncoder):
 
     def input_keys(self, samples: list[Sample]) -> Iterable[str]:
         """Gives a pair the same key in either order, and all rows of one query the same key."""
-        is_scored = self._kind == "scored pairs"
         for sample in samples:
             texts = [comparable(self.field(sample, name)) for name in ("inputs", "second_inputs")]
-            yield "\t".join(sorted(texts)) if is_scored else texts[0]
+            yield "\t".join(sorted(texts)) if "label" in sample else texts[0]
 
     def classes_in(self, sample: Sample) -> Iterable[str]:
         return ()
@@ -164,12 +187,12 @@ class EmbeddingEncoder(TextEncoder):
         return {**features, **{name: cut({"inputs": features[name]})["inputs"] for name in names}}
 
     def encode_samples(self, samples: list[Sample], split: str) -> Iterator[Record]:
-        names, is_scored = self.text_fields, self._kind == "scored pairs"
+        names = self.text_fields
         for sample, record in zip(samples, super().encode_samples(samples, split), strict=True):
             hashes = [zlib.crc32(comparable(self.field(sample, name)).encode()) for name in names]
             yield {
                 **record,
-                "targets": float(sample["label"]) if is_scored else np.array(hashes, np.int64),
+                "targets": np.array([sample.get("label", np.nan), *hashes], np.float64),
             }
 
     def input_spec(self, hparams: HParams) -> Specs:
@@ -186,7 +209,7 @@ class EmbeddingEncoder(TextEncoder):
         if label is None:
             return record
         others = [self.text_of(features, name, features[name]) for name in self.text_fields[1:]]
-        target = others[0] if np.ndim(label) else float(str(label))
+        target = others[0] if np.isnan(label[0]) else float(label[0])
         return {
             **record,
             "targets": target,
@@ -251,11 +274,11 @@ class _EmbeddingHead(Head):
         self, logits: tf.Tensor, labels: tf.Tensor, label_smoothing: float
     ) -> dict[str, tf.Tensor | Mean]:
         vectors, count = tf.math.l2_normalize(logits, 2), tf.shape(labels)[0]
-        if labels.dtype.is_floating:
-            cosines = _SCALE * tf.reduce_sum(vectors[0] * vectors[1], 1)
-            gaps = cosines[:, None] - cosines + mask_bias(labels[:, None] >= labels)
-            loss = tf.reduce_logsumexp(tf.pad(tf.reshape(gaps, [-1]), [[0, 1]]))
-            return {"loss": tf.fill([count], loss)}
+        ratings, labels = labels[:, 0], labels[:, 1:]
+        cosines = _SCALE * tf.reduce_sum(vectors[0] * vectors[1], 1)
+        gaps = cosines[:, None] - cosines + mask_bias(~(ratings[:, None] < ratings))
+        of_order = tf.reduce_logsumexp(tf.pad(tf.reshape(gaps, [-1]), [[0, 1]]))
+
         candidates = tf.reshape(vectors[1:], [-1, vectors.shape[2]])
         # A text is no negative if it is the anchor itself, or the second text of any row that has it.
         hashes = tf.reshape(tf.transpose(labels[:, 1:]), [-1])
@@ -264,7 +287,8 @@ class _EmbeddingHead(Head):
         is_own = tf.equal(tf.range(count)[:, None], tf.range(tf.size(hashes)))
         bias = mask_bias((matches | tf.equal(labels[:, :1], hashes)) & ~is_own)
         scores = _SCALE * tf.matmul(vectors[0], candidates, transpose_b=True) + bias
-        return {"loss": tf.nn.sparse_softmax_cross_entropy_with_logits(tf.range(count), scores)}
+        of_match = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.range(count), scores)
+        return {"loss": tf.where(tf.math.is_nan(ratings), of_match, of_order)}
 
     def predictions(self, logits: tf.Tensor) -> dict[str, tf.Tensor]:
         return {"outputs": logits[0], "targets": tf.transpose(logits[1:], [1, 0, 2])}
@@ -277,12 +301,19 @@ def similarity_scores(records: Sequence[Decoded]) -> Scores:
             "Embeddings are scored on pairs, and not against --decode_reference. Use t2x-trainer"
             " --schedule=evaluate --eval_set=name=NAME,data=FILES."
         )
-    if not records:
-        return {}
+    scored = [each for each in records if not isinstance(each["targets"], str)]
+    matched = [each for each in records if isinstance(each["targets"], str)]
+    return {**(_correlations(scored) if scored else {}), **(_recalls(matched) if matched else {})}
+
+
+def _correlations(records: Sequence[Decoded]) -> dict[str, float]:
+    firsts = _unit([each["outputs"] for each in records])
+    cosines = np.sum(firsts * _unit([next(iter(each["others"].values())) for each in records]), 1)
+    return correlation_scores(cosines.tolist(), [each["targets"] for each in records])
+
+
+def _recalls(records: Sequence[Decoded]) -> dict[str, float]:
     anchors = _unit([each["outputs"] for each in records])
-    if not isinstance(records[0]["targets"], str):
-        cosines = np.sum(anchors * _unit([next(iter(r["others"].values())) for r in records]), 1)
-        return {**correlation_scores(cosines.tolist(), [each["targets"] for each in records])}
     candidates = {text: vector for each in records for text, vector in each["others"].items()}
     numbers, answers = {text: n for n, text in enumerate(candidates)}, dict[str, list[int]]()
     for each in records:
@@ -308,3 +339,12 @@ class EmbedText(ComposedProblem):
     encoder = EmbeddingEncoder(vocab_size=4000)
     batcher = TokenBatcher()
     metrics = (similarity_scores,)
+
+    def deciding_metric(self) -> str:
+        """The loss would not do, because it grows with the size of a batch."""
+        split = "eval" if self.data.eval_data else "train"
+        return (
+            "spearman"
+            if "label" in next(iter(copy.copy(self).generate_samples("", "", split)), {})
+            else "recall_at_1"
+        )

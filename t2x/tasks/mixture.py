@@ -115,6 +115,9 @@ class MixtureProblem(RecordProblem):
                 raise UsageError(f'The task {task.name} reads your files: give it "train_data".')
         return tasks  # type: ignore[return-value]
 
+    def deciding_metric(self) -> str:
+        return next(iter(self._tasks.values())).deciding_metric()
+
     def task_names(self) -> list[str]:
         """Returns the name of each task, which is also that of its evaluation set."""
         return [task.name for task in self._file.tasks]

@@ -153,7 +153,9 @@ class Text2TextEncoder(TextEncoder):
     def decode_defaults(self) -> Options:
         extra = self._lengths().get("extra_length", 0)
         longer = {"extra_length": extra} if extra > _LEAST_EXTRA_LENGTH else {}
-        return {**super().decode_defaults(), **longer}
+        # Once a model has been trained, its targets say how long an output may be.
+        given = super().decode_defaults().items()
+        return {k: v for k, v in given if not (extra and k.endswith("_length"))} | longer
 
     def input_limit(self, hparams: HParams) -> int:
         # A model with a limit of its own reads the input and the target as one sequence.

@@ -73,6 +73,58 @@ def test_the_labels_are_the_assistants_turns_in_the_templates_ids(published, tem
     assert tokenizer.decode(labels + record["targets"][1:]) == expected
 
 
+def test_tool_calls_are_learned_wherever_a_template_puts_them(published):
+    shutil.copytree(published("llama"), "model")
+    call = "{% elif m.tool_calls %}{{ m.tool_calls[0].function.arguments | tojson }}</s>"
+    template = REWRITING.replace(
+        "{% elif", call + "{% elif m.role == 'tool' %}{{ m.content }}{% elif"
+    )
+    Path("model/chat_template.jinja").write_text(template)
+
+    def calling(arguments):
+        return {"role": "assistant", "tool_calls": [{"function": {"arguments": arguments}}]}
+
+    ignored = [*turns("c"), {"role": "assistant", "content": "bad", "weight": 0}]
+    talk = [
+        *turns("a"),
+        calling({"x": 1}),
+        {"role": "tool", "content": "2"},
+        *turns("b"),
+        calling({"y": 3}),
+    ]
+    pyarrow.parquet.write_table(
+        pyarrow.Table.from_pylist([{"system": "no", "messages": talk + ignored}]), "a.parquet"
+    )
+    talk[-1] = calling('{"y": 3}')
+    for name in ["a.parquet", write("a.jsonl", [{"system": "no", "messages": talk}])]:
+        problem = prepared("model", name)
+        (record,) = problem.encode_samples([*problem.generate_samples("", "", "train")], "eval")
+        decode = problem.text_vocabulary().tokenizer.decode
+        assert decode(record["inputs"][:-1]).endswith("[Q]no b[A]")
+        assert decode([each for each in record["input_labels"] if each < 304]) == '{"x": 1}</s>'
+        assert (
+            problem.input_reader().references(Path(name))
+            == [record["targets_text"]]
+            == ['{"y": 3}']
+        )
+
+
+def test_a_model_reasons_only_if_the_training_replies_do(published):
+    shutil.copytree(published("llama"), "model")
+    switch = "{% if enable_thinking is false %}<think></think>{% endif %}"
+    Path("model/chat_template.jinja").write_text(TEMPLATE + switch)
+    for reply, is_off in [("b", True), ("<think>a</think>b", False)]:
+        problem = prepared(
+            "model", write(f"{is_off}.jsonl", [{"prompt": "a", "completion": reply}])
+        )
+        assert (
+            problem.text_vocabulary()
+            .decode(problem.encode(["a"])["inputs"][0])
+            .endswith("</think>")
+            == is_off
+        )
+
+
 def test_conversations_read_alike_in_every_form(published):
     talks = [turns("yes", "no"), turns("red", "green", "a cat", "a dog", system="be brief")]
     rows, names = [{"messages": each} for each in talks], {"user": "human", "assistant": "gpt"}

@@ -1,5 +1,6 @@
 """embed_text learns from pairs, scored pairs and triplets, and summarize_text reports ROUGE."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +59,7 @@ def test_the_columns_show_the_kind_of_data(header, form, options, third):
     [
         ("", "the {a},a {b},no {a}", "pairs, scored pairs or triplets"),
         ("s1,s2,label", "{a},{b},1", "Every"),
+        ("premise,hypothesis,label", "{a},{b},{n}", "NLI"),
     ],
 )
 def test_unclear_data_is_refused(header, form, words):
@@ -70,12 +72,34 @@ def test_a_copy_in_the_batch_is_no_negative():
     x, y, z = np.eye(3, dtype=np.float32)
     # The first two rows share their anchor, and the last two their second text.
     vectors = tf.constant(np.array([[x, x, y], [x + z, x + y, x + y]]))
-    assert (
-        np.max(head.losses(vectors, tf.constant([[1, 2], [1, 3], [4, 3]], tf.int64))["loss"]) < 1e-5
-    )
-    assert (
-        np.min(head.losses(vectors, tf.constant([[1, 2], [5, 3], [4, 6]], tf.int64))["loss"]) > 0.69
-    )
+
+    def losses(*hashes):
+        return head.losses(vectors, tf.constant([[np.nan, *each] for each in hashes], tf.float64))[
+            "loss"
+        ]
+
+    assert np.max(losses([1, 2], [1, 3], [4, 3])) < 1e-5
+    assert np.min(losses([1, 2], [5, 3], [4, 6])) > 0.69
+
+
+@pytest.mark.slow
+def test_a_mixture_of_triplets_and_pairs_is_evaluated_on_scored_pairs():
+    Path("a.csv").write_text(rows("anchor,positive,negative", "the {a},a {b},no {a}"))
+    Path("b.csv").write_text(rows("anchor,positive", "{a},{b} {n}"))
+    Path("c.csv").write_text(rows("", "an {a},a {b},{n}"))
+    tasks = [
+        {"problem": "embed_text", "name": n, "train_data": f"{n}.csv", "eval_data": "c.csv"}
+        for n in "ab"
+    ]
+    Path("mix.json").write_text(json.dumps({"tasks": tasks}))
+    given = {
+        "model": "transformer_encoder",
+        "hparams_set": "transformer_encoder_tiny",
+        "train_steps": 2,
+    }
+    train(problem="mixture", train_data="mix.json", hparams="num_hidden_layers=1", **given)
+    assert -1 <= records("run")[-1]["spearman"] <= 1
+    assert json.loads(Path("run/best/best.json").read_text())["metric"] == "spearman"
 
 
 def test_recall_counts_each_answer_and_loses_ties():

@@ -1,5 +1,6 @@
 """Conversations, in the forms in which data sets hold them."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,8 +32,12 @@ class Conversation(NamedTuple):
         return Conversation([_message(each, where) for each in messages], tools or None)
 
     def split(self) -> tuple["Conversation", Message | None]:
-        """Returns what comes before the assistant's last turn, and that turn if there is one."""
-        turns = [n for n, each in enumerate(self.messages) if n and each["role"] == "assistant"]
+        """Returns what comes before the assistant's last turn, and that turn if there is one.
+
+        A turn with `"weight": 0` does not count, since nothing is to be learned from it.
+        """
+        replies = (n for n, each in enumerate(self.messages) if n and each["role"] == "assistant")
+        turns = [n for n in replies if self.messages[n].get("weight") != 0]
         if not turns:
             return self, None
         return Conversation(self.messages[: turns[-1]], self.tools), self.messages[turns[-1]]
@@ -62,8 +67,14 @@ def _parsed(cell: Any, where: str) -> Any:
 
 
 def _message(given: Any, where: str) -> Message:
-    # Parquet gives every message the keys that any has.
-    fields = {k: v for k, v in given.items() if v is not None} if isinstance(given, Mapping) else {}
+    # A table gives every message the keys that any has.
+    fields = (
+        {k: v for k, v in given.items() if v not in (None, [])}
+        if isinstance(given, Mapping)
+        else {}
+    )
+    if isinstance(calls := fields.get("tool_calls"), list):
+        fields["tool_calls"] = list(map(_with_parsed_arguments, calls))
     role, content = str(fields.pop("from", fields.get("role"))).lower(), fields.pop("value", None)
     content = fields.get("content", "" if "tool_calls" in fields else content)
     if isinstance(content, list) and all(isinstance(p, dict) and p.get("text") for p in content):
@@ -74,3 +85,19 @@ def _message(given: Any, where: str) -> Message:
             f" the roles {', '.join(_KNOWN_ROLES)}."
         )
     return {**fields, "role": role, "content": content}
+
+
+def _with_parsed_arguments(call: Any) -> Any:
+    """OpenAI's files have a call's arguments as JSON text, and templates expect an object."""
+    try:
+        function = call["function"]
+        return {**call, "function": {**function, "arguments": json.loads(function["arguments"])}}
+    except (KeyError, TypeError, ValueError):
+        return call
+
+
+def without_nulls(value: Any) -> Any:
+    """Removes the fields that Parquet has added to an object because other objects have them."""
+    if isinstance(value, Mapping):
+        return {name: without_nulls(each) for name, each in value.items() if each is not None}
+    return list(map(without_nulls, value)) if isinstance(value, list) else value

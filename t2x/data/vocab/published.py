@@ -188,7 +188,7 @@ def settings(source: Path, tokenizer: Any) -> dict[str, Any]:
         UsageError: If t2x could not read or generate text as transformers does.
     """
     config = pretrained.full_config(source)
-    size, is_seq2seq = config["vocab_size"], config.get("is_encoder_decoder")
+    size, is_seq2seq = config["vocab_size"], bool(config.get("is_encoder_decoder"))
     if (needed := tokenizer.vocab_size) > size:
         raise UsageError(
             f"The tokenizer in {source} has {needed:,} ids, but its config.json has only"
@@ -229,7 +229,7 @@ def settings(source: Path, tokenizer: Any) -> dict[str, Any]:
         "max_length": limit if continues else min(limit, int(tokenizer.model_max_length)),
         "continues_text": continues,
         "has_segments": has_segments,
-        "search": {ours: generation[name] for name, ours in _SEARCH.items() if name in generation},
+        "search": _search(generation, is_seq2seq),
         "sampling": _sampling(generation),
     }
 
@@ -250,6 +250,22 @@ def _template(tokenizer: Any) -> tuple[list[int], list[int], list[int], bool]:
 def _special_tokens(tokenizer: Any) -> dict[int, str]:
     added = {n: each.content for n, each in tokenizer.added_tokens_decoder.items() if each.special}
     return added | dict(zip(tokenizer.all_special_ids, tokenizer.all_special_tokens, strict=True))
+
+
+def _search(generation: Mapping[str, Any], is_seq2seq: bool) -> dict[str, Any]:
+    values = {ours: generation[name] for name, ours in _SEARCH.items() if name in generation}
+    # These two count the start id of an output, or else the whole prompt.
+    for name in ("min_length", "max_length") if is_seq2seq else ():
+        if generation.get(name):
+            values.setdefault(name, generation[name] - 1)
+    if not is_seq2seq and generation.get("min_length", 0) > 1:
+        raise pretrained.not_implemented(
+            "generation_config.json", "min_length", generation["min_length"]
+        )
+    if "max_length" in values:
+        values["max_length"] -= generation.get("forced_eos_token_id") is not None
+        values["extra_length"] = values["max_length"]
+    return values
 
 
 def _sampling(generation: Mapping[str, Any]) -> dict[str, Any]:
