@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from t2x.errors import UsageError as UsageError
     from t2x.experiment.create import create_experiment as create_experiment
     from t2x.experiment.create import create_experiment_fn as create_experiment_fn
+    from t2x.experiment.create import debug as debug
     from t2x.experiment.experiment import T2TExperiment as T2TExperiment
     from t2x.experiment.run_config import create_run_config as create_run_config
     from t2x.export.exporter import Exporter as Exporter

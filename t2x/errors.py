@@ -24,6 +24,14 @@ class PeerLost(RunError):
     """Another task of the cluster is gone, so starting this one again may succeed."""
 
 
+class NotFinite(RunError):
+    """The loss or a weight has become NaN or infinite at `step`."""
+
+    def __init__(self, message: str, step: int) -> None:
+        super().__init__(message)
+        self.step = step
+
+
 class Interrupted(SystemExit):
     """Raised when a signal stops training. The exit status is 128 plus the signal's number."""
 

@@ -1,5 +1,6 @@
 import functools
 import gc
+import shutil
 import sys
 
 import gin
@@ -80,3 +81,20 @@ def published(tmp_path_factory):
     import published_toys
 
     return functools.cache(lambda name: published_toys.save(name, tmp_path_factory.mktemp(name)))
+
+
+@pytest.fixture
+def browser_page():
+    """A page in a real Chromium. An error in its console, such as a refused request, fails the test."""
+    if not (program := shutil.which("chromium")):
+        pytest.skip("This needs chromium on the PATH.")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser, errors = playwright.chromium.launch(executable_path=program), []
+        page = browser.new_page(viewport={"width": 1280, "height": 800})
+        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+        page.on("pageerror", errors.append)
+        yield page
+        browser.close()
+    assert errors == []

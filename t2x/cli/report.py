@@ -12,8 +12,10 @@ from t2x.cli.exits import command
 from t2x.cli.flags import Command, options_from_flags
 from t2x.config.options import OptionGroup, option
 from t2x.errors import UsageError
+from t2x.metrics.examples import class_rows
+from t2x.report.groups import advice, goal_of, group_table, ranked, verdicts
 from t2x.report.page import page
-from t2x.report.summary import find_runs, notes, table
+from t2x.report.summary import Summary, find_runs, notes, table
 from t2x.system import ownership
 from t2x.system.console import log
 
@@ -22,12 +24,14 @@ from t2x.system.console import log
 class ReportFlags(OptionGroup):
     """Reporting"""
 
-    html: str | None = option(None, "Also write a page with curves and samples here.", path=True)
+    html: str | None = option(
+        None, "Also write a page with curves, errors and samples here.", path=True
+    )
 
 
 COMMAND = Command(
     "t2x-report",
-    "Prints the status, differing hparams, best checkpoint and speed of runs or folders of runs.",
+    "Compares runs or folders of runs, and says whether their differences are more than noise.",
     [ReportFlags],
     arguments="RUN...",
 )
@@ -42,17 +46,39 @@ def main(argv: Sequence[str]) -> None:
     if target:
         ownership.check_replaceable(Path(target).resolve(), "--html")
     runs = find_runs(paths or ["runs"])
-    rows = [[_printable(cell) for cell in row] for row in table(runs)]
-    lines = _aligned(rows)
-    transposed = _aligned(list(zip(*rows, strict=True)))
-    too_wide = sys.stdout.isatty() and len(lines[0]) > shutil.get_terminal_size().columns
-    print("\n".join(transposed if too_wide and len(transposed[0]) < len(lines[0]) else lines))
+    _print_table(rows := table(runs))
     for note in notes(rows[0]):
         print(note)
+    print_comparison(runs)
+    if len(runs) == 1:
+        name = "test" if runs[0].examples("test").rows else goal_of(runs).set_name
+        if rows := class_rows(runs[0].examples(name)):
+            print(f"\nThe classes of {name}:")
+            _print_table(rows)
     if target:
         with ownership.writing(Path(target), "--html") as partial:
             partial.write_text(page(runs), encoding="utf-8")
         log.info(f"Wrote {target}")
+
+
+def print_comparison(runs: Sequence[Summary]) -> None:
+    """Prints the mean of each group of seeds, and whether the best group's lead is more than noise."""
+    groups, goal = ranked(runs), goal_of(runs)
+    if rows := group_table(groups, goal):
+        print("\nMeans over seeds, with 95% intervals:")
+        _print_table(rows)
+    compared = list(verdicts(groups, goal))
+    for sentence, lines in compared:
+        print("\n  ".join([f"\n{_printable(sentence)}", *map(_printable, lines)]))
+    for line in advice(groups) if compared else ():
+        print(line)
+
+
+def _print_table(cells: Sequence[Sequence[str]]) -> None:
+    rows = [[_printable(cell) for cell in row] for row in cells]
+    lines, transposed = _aligned(rows), _aligned(list(zip(*rows, strict=True)))
+    too_wide = sys.stdout.isatty() and len(lines[0]) > shutil.get_terminal_size().columns
+    print("\n".join(transposed if too_wide and len(transposed[0]) < len(lines[0]) else lines))
 
 
 def _printable(cell: str) -> str:

@@ -14,17 +14,19 @@ from t2x import registry
 from t2x.cli import trainer
 from t2x.cli.exits import command
 from t2x.cli.flags import Command, GinFlags, options_from_flags
+from t2x.cli.report import print_comparison
 from t2x.cli.settings import load_hparams, load_settings, show_registry
 from t2x.config.hparams import HParams
 from t2x.config.options import OptionGroup, option
 from t2x.config.overrides import format_overrides
 from t2x.config.ranges import RangedHParams
 from t2x.errors import RunError, UsageError, unknown
+from t2x.report.summary import find_runs
 from t2x.run_dir.best import Goal
 from t2x.run_dir.directory import RunDir
 from t2x.sweep.ledger import Ledger, Range, Trial
 from t2x.sweep.runner import Runner
-from t2x.sweep.search import METHODS, Search, best_score
+from t2x.sweep.search import METHODS, Search, best_score, mean_of
 from t2x.system import ownership, storage, url_secrets
 from t2x.system.console import log, number
 from t2x.system.gpus import child_environment
@@ -45,7 +47,10 @@ class SweepFlags(OptionGroup):
     hparams_range: str | None = option(None, "Registered hparams range.")
     search: str = option("tpe", "tpe, random or grid.")
     trials: int | None = option(
-        None, "The number of trials. Default: 20, or the whole grid.", least=1
+        None, "The number of settings to try. Default: 20, or the whole grid.", least=1
+    )
+    seeds: int = option(
+        1, "Run each setting, or without a range the given one, with N seeds.", least=1
     )
     parallel: int = option(1, "Trials to run at once. They share the CPU cores.", least=1)
     prune: bool = option(False, "Stop a trial that falls behind the median of finished ones.")
@@ -66,10 +71,11 @@ def main(argv: Sequence[str]) -> None:
     if flag_values.pop("registry_help", False):
         load_settings(flag_values, uses_run=False)
         return show_registry()
-    if not (flag_values.get("output_dir") or flag_values.get("hparams_range")):
-        raise UsageError("Give --hparams_range, or the --output_dir of a sweep to resume.")
+    if not flag_values.keys() & {"output_dir", "hparams_range", "seeds"}:
+        raise UsageError("Give --hparams_range, --seeds, or the --output_dir of a sweep to resume.")
     run = RunDir(
-        flag_values.pop("output_dir", None) or f"runs/sweep-{flag_values['hparams_range']}"
+        flag_values.pop("output_dir", None)
+        or f"runs/sweep-{flag_values.get('hparams_range', 'seeds')}"
     )
     if run.record():
         raise UsageError(f"{run.path} holds a run. Give the sweep an --output_dir of its own.")
@@ -98,7 +104,12 @@ def _sweep(run: RunDir, ledger: Ledger) -> None:
         raise UsageError(
             f"Trials must train and evaluate. Use --schedule={_EVALUATING_SCHEDULES[0]}."
         )
-    ranges = _load_ranges(options.hparams_range, load_hparams(settings.run))
+    if options.prune and options.seeds > 1:
+        raise UsageError(
+            "--prune would drop a setting's unlucky seeds from its mean. Leave it out."
+        )
+    hparams, is_repeat = load_hparams(settings.run), options.seeds > 1 and not options.hparams_range
+    ranges = {} if is_repeat else _load_ranges(options.hparams_range, hparams)
     if "batch_size" in ranges and settings.evaluation.eval_steps:
         raise UsageError(
             "With --eval_steps, trials of different batch_size would be scored on different"
@@ -108,9 +119,9 @@ def _sweep(run: RunDir, ledger: Ledger) -> None:
         raise UsageError(
             f"{options.hparams_range} has changed. Undo that, or use a new --output_dir."
         )
-    # All trials share a seed, so that they differ only in their hparams and the best can be repeated.
+    # All settings have the same seeds, so that they differ only in their hparams and the best can be repeated.
     seed = (
-        secrets.randbelow(2**31) if settings.run.random_seed is None else settings.run.random_seed
+        secrets.randbelow(2**30) if settings.run.random_seed is None else settings.run.random_seed
     )
     ledger.ranges, ledger.flags["random_seed"] = ranges, seed
     from t2x.experiment.create import problem_name
@@ -122,7 +133,9 @@ def _sweep(run: RunDir, ledger: Ledger) -> None:
     )
     goal = Goal.of(with_default_goal(settings.evaluation, problem))
     search = Search(ledger, options.search, goal, seed)
-    max_trials = len(search.grid()) if options.search == "grid" else options.trials or 20
+    max_trials = (
+        len(search.grid()) if options.search == "grid" or is_repeat else options.trials or 20
+    )
     import tensorflow as tf
 
     gpus = len(tf.config.list_physical_devices("GPU")) if options.parallel > 1 else 0
@@ -135,20 +148,28 @@ def _sweep(run: RunDir, ledger: Ledger) -> None:
             lambda trial: _trainer_flags(ledger, trial),
             lambda slot: child_environment(gpus, slot, settings.devices.worker_gpu),
         )
-        runner.run(min(options.trials or max_trials, max_trials), options.parallel, options.prune)
+        total = min(options.trials or max_trials, max_trials) * options.seeds
+        runner.run(total, options.parallel, options.prune)
         ledger.write(run.path)
+    means = [mean_of(trials, goal) for trials in ledger.settings()]
     scores = {
-        trial.number: best_score(trial, goal) or 0.0
-        for trial in ledger.trials
-        if trial.state == "finished"
+        each.number: best_score(each, goal) or 0.0 for each in means if each.state == "finished"
     }
     if not scores:
         raise RunError(
-            f"No trial finished. Fix the cause shown in {run.path}/*.log, and run the command again."
+            f"No {'setting' if options.seeds > 1 else 'trial'} finished. Fix the cause shown in"
+            f" {run.path}/*.log, and run the command again."
         )
     best_number = (min if goal.minimize else max)(scores, key=lambda key: scores[key])
     best = ledger.trials[best_number - ledger.first]
-    print(f"Best: {run.location}/{best.name}, with {goal.metric} {number(scores[best.number])}")
+    finished = [
+        each for trials in ledger.settings() if trials[0].number in scores for each in trials
+    ]
+    print_comparison(find_runs([f"{run.location}/{each.name}" for each in finished]))
+    mean = (
+        f"a mean {goal.metric} over {options.seeds} seeds of" if options.seeds > 1 else goal.metric
+    )
+    print(f"Best: {run.location}/{best.name}, with {mean} {number(scores[best.number])}")
     again = ["t2x-trainer", *_trainer_flags(ledger, best), f"--output_dir={run.location}-best"]
     print(shlex.join(map(url_secrets.hidden, again)))
 
@@ -183,7 +204,11 @@ def _load_ranges(name: str | None, hparams: HParams) -> dict[str, Range]:
 def _trainer_flags(ledger: Ledger, trial: Trial) -> list[str]:
     flag_values = {
         **ledger.flags,
-        "hparams": [*ledger.flags.get("hparams", ()), format_overrides(trial.hparams)],
+        "hparams": [
+            *ledger.flags.get("hparams", ()),
+            *filter(None, [format_overrides(trial.hparams)]),
+        ],
+        "random_seed": ledger.flags["random_seed"] + (trial.number - ledger.first) % ledger.seeds,
     }
     # A setting of one optimizer or schedule has no effect in the trials that have another.
     choices = {"optimizer": "optimizer_", "learning_rate_schedule": "learning_rate_"}

@@ -56,6 +56,16 @@ HPARAMS: dict[str, tuple[Any, str]] = {
     "ema_decay": (0.0, "The decay of the weights' moving average. With 0, there is none."),
     "ema_variables": ("", "A regular expression for the variables to average. By default, all."),
     "frozen_variables": ("", "A regular expression for the variables that must not be trained."),
+    "variable_groups": (
+        [],
+        "Other training settings for some variables, as in ['^encoder/: learning_rate=1e-5',"
+        " 'embedding: optimizer=adagrad']. A variable takes the first pattern that is found in its name.",
+    ),
+    "class_weights": (
+        None,
+        "The weight of each class in the training loss: balanced, a list in the order of the classes,"
+        " or some of them by name, as in 'fraud:5,spam:2'.",
+    ),
     "precision": ("float32", "The type that training computes in: float32, bfloat16 or float16."),
     "gradient_checkpointing": (False, "Whether to compute activations again, and not keep them."),
     "position_encoding": ("sinusoidal", "In a Transformer stack: sinusoidal or rotary."),

@@ -222,7 +222,11 @@ class TrainOptions(OptionGroup):
     profile_steps: int = option(100, "With --dbgprofile, trace every N steps.", saved=False)
     profile_secs: float = option(0.0, "With --dbgprofile, trace every T seconds.", saved=False)
     tfdbg: bool = option(False, "Attach TensorFlow's debugger.", saved=False)
-    verbose: bool = option(False, "Print each variable and the size of the graph.", saved=False)
+    verbose: bool = option(
+        False,
+        "Print each variable, the size of the graph, and the whole traceback of an error in the model.",
+        saved=False,
+    )
     hooks: Sequence[Any] = option((), "SessionRunHooks for training.", flag=False)
     callbacks: Sequence[Any] = option(
         (), "MetricsCallbacks that receive the run's metrics.", flag=False, saved=False
@@ -325,6 +329,14 @@ class EvalOptions(OptionGroup):
     )
     eval_early_stopping_steps: int = option(
         0, "Stop after N steps without improvement. 0 means never."
+    )
+    decision_threshold: str = option(
+        "",
+        "When training ends, choose on the eval set from what probability a class is predicted: f1 for"
+        " its best F1, precision=0.9 or recall=0.9 for at least that, or a number.",
+    )
+    positive_class: str = option(
+        "", "The class of --decision_threshold. Default: the rarest, or with several labels each."
     )
     export_saved_model: bool = option(
         False, "Keep an export of the best checkpoint in export/best."

@@ -21,6 +21,7 @@ from t2x.data.input_context import InputContext
 from t2x.data.input_reader import InputReader
 from t2x.data.pipeline import user_code
 from t2x.data.pipeline.example_batches import count_dataset, shuffled_batches
+from t2x.data.thresholds import Thresholds
 from t2x.data.types import Arrays, Decoded, Options, RawInput, Scores, Specs, Tensors
 from t2x.data.vocab.vocabulary import Vocabulary
 from t2x.errors import UsageError
@@ -59,6 +60,7 @@ class Problem:
         assets: The folder of vocabularies and class names, once prepared, if there is one.
         warm_start_assets: The assets of the run that this one is warm-started from, if any.
         pretrained_files: The folder with the tokenizer of --pretrained, if a new run has one.
+        thresholds: The run's decision thresholds, once it has chosen any.
         takes_files: Whether it reads --train_data, --eval_data and --test_data, through `files`.
         has_text_inputs: Whether raw inputs are texts, which decode faster when sorted by length.
         decodes_in_evaluation: Whether evaluation also decodes, if the problem `has_metrics`.
@@ -70,6 +72,7 @@ class Problem:
     decodes_in_evaluation = True
     prefetch = 2
     pretrained_files: Path | None = None
+    thresholds: Thresholds | None = None
 
     def __init__(self, data: DataOptions | None = None) -> None:
         self.name = snake_case(type(self).__name__)

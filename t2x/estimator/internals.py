@@ -4,7 +4,9 @@ import contextlib
 import functools
 import itertools
 import os
+import re
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -228,3 +230,30 @@ def replace_uses(old: tf.Tensor, new: tf.Tensor) -> None:
         for index, tensor in enumerate(op.inputs):
             if tensor is old:
                 op._update_input(index, new)
+
+
+def forward_op(op: tf.Operation) -> tf.Operation | None:
+    """Returns the op whose gradient `op` helps to compute, or None if it is not part of a gradient."""
+    return op._original_op
+
+
+def failed_ops(error: tf.errors.OpError) -> list[tf.Operation]:
+    """Returns the op that failed in a session, after any calls, loops and branches around it."""
+    frames = (frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__))
+    session = next((each for each in frames if isinstance(each, tf.compat.v1.Session)), None)
+    # Inlining puts the caller's name in front of an op's, or loses the name of its function.
+    named = re.search(r"\{\{node (\S+?)\}\}", error.message)
+    function = re.search(r"function_node (\w+)", f"{error.__context__} {error.message}")
+
+    def search(graph: tf.Graph, is_wanted: bool) -> list[tf.Operation]:
+        for op in graph.get_operations():
+            if is_wanted and named and f"/{named[1]}".endswith(f"/{op.name}"):
+                return [op]
+            for name in filter(None, (each.func.name for each in op.node_def.attr.values())):
+                inner = getattr(graph._get_function(name), "graph", None)
+                is_named = not function or function[1].startswith(name)
+                if inner and (found := search(inner, is_named)):
+                    return [op, *found]
+        return []
+
+    return [error.op] if error.op else search(session.graph, False) if session else []

@@ -99,10 +99,10 @@ class BestCheckpoint:
                 Best(checkpoint.step, goal, _plain(sets), since).write(run.path)
         self.export()
 
-    def export(self) -> None:
-        """With --export_saved_model, brings export/best up to date with best/."""
+    def export(self, again: bool = False) -> None:
+        """With --export_saved_model, brings export/best up to date with best/, or writes it `again`."""
         best, folder = Checkpoints(self._run.best).newest(), self._run.path / "export/best"
-        if self._exports and best and not (folder / str(best.step)).exists():
+        if self._exports and best and (again or not (folder / str(best.step)).exists()):
             newest, exporter = (
                 folder / str(best.step),
                 SavedModel({"examples": self._takes_examples}),

@@ -1,5 +1,6 @@
 """`t2x.create_experiment`: builds a run's Estimator, hooks, specs and server."""
 
+import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -31,7 +32,7 @@ from t2x.experiment.evaluation import Evaluator, eval_sets
 from t2x.experiment.experiment import T2TExperiment
 from t2x.experiment.inline_evaluation import InlineEvaluation
 from t2x.experiment.prediction import Prediction
-from t2x.experiment.run_config import RunConfig
+from t2x.experiment.run_config import RunConfig, create_run_config
 from t2x.experiment.run_config_fields import apply_run_config
 from t2x.experiment.run_history import RunHistory, recipe_of
 from t2x.experiment.startup_summary import startup_summary
@@ -147,6 +148,30 @@ def create_experiment_fn(
         A function that takes `(run_config, hparams)` and returns the experiment.
     """
     return lambda run_config, hparams: create_experiment(run_config, hparams, *args, **kwargs)
+
+
+def debug(
+    model: str | type[Model] | None,
+    hparams: HParams | str | Callable[[], HParams],
+    problem: str | type[Problem] | None = None,
+    output_dir: str | None = None,
+    data: DataOptions | None = None,
+) -> types.Scores:
+    """Runs a model eagerly on one real batch, as --schedule=debug does.
+
+    Args:
+        model: As for `create_experiment`.
+        hparams: The same.
+        problem: The same.
+        output_dir: A run whose newest checkpoint to use, if any.
+        data: Where the data is, and the problem's options.
+
+    Returns:
+        What `T2TExperiment.debug` does.
+    """
+    with tempfile.TemporaryDirectory() as empty:
+        config = create_run_config(output_dir or empty)
+        return create_experiment(config, hparams, model, problem, data=data).debug()
 
 
 def experiment_from(

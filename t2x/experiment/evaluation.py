@@ -8,15 +8,19 @@ from pathlib import Path
 from t2x import estimator
 from t2x.config.options import EvalOptions, EvalSet
 from t2x.data.problem import Coverage
+from t2x.data.thresholds import Rule, Thresholds
+from t2x.data.vocab.classes import Classes
 from t2x.errors import UsageError
 from t2x.estimator.types import Estimator, EvalSpec, InputFn, Scores
 from t2x.experiment.best_checkpoint import BestCheckpoint
 from t2x.experiment.prediction import Prediction
 from t2x.experiment.run_config import RunConfig
 from t2x.inference.inputs import EvalInput
-from t2x.inference.outputs import caveats, unseen_scores
+from t2x.inference.outputs import caveats, examples_of, unseen_scores
 from t2x.inference.scorer import Scorer
+from t2x.metrics.examples import Examples, class_lines, class_scores
 from t2x.modeling.model_fn import BaseModelFn
+from t2x.run_dir.best import Best
 from t2x.run_dir.checkpoints import Checkpoint
 from t2x.run_dir.choice import checkpoint_to_predict_with
 from t2x.run_dir.directory import RunDir
@@ -43,6 +47,7 @@ class Evaluator:
     """Builds each evaluation graph when it is first needed, and uses it for every checkpoint.
 
     Attributes:
+        model_fn: The run's model.
         spec: The EvalSpec in force. Its input_fn gives the set named "eval".
         sets: The sets that each evaluation scores.
         prediction: The prediction graph, for scores that need decoded outputs.
@@ -59,13 +64,17 @@ class Evaluator:
         exporting: Estimator,
     ) -> None:
         """Builds no graph yet. `exporting` is the Estimator to hand to the spec's exporters."""
-        self._model_fn, self._config, self._options = model_fn, config, options
+        self.model_fn, self._config, self._options = model_fn, config, options
         self.spec, self.sets, self.prediction = spec, eval_sets(options), prediction
         self.best = BestCheckpoint(model_fn, config, options, self._score_unrecorded)
         self._estimator = exporting
+        self._rule = Rule.parse(options.decision_threshold, options.positive_class)
+        self._examples: dict[str, Examples] = {}  # Those of each set's latest evaluation.
         self._inputs: dict[EvalSet, EvalInput] = {}
         self._scorers: dict[tuple[InputFn, ...], Scorer] = {}
         self._awaiting_final_export: tuple[Checkpoint, Scores] | None = None
+        if self._rule:
+            self._rule.check(Classes(model_fn.problem.assets).names, model_fn.problem.describe())
         for further in self.sets[1:]:  # A set's missing files show now, not after some training.
             self.input_fn(further)
 
@@ -97,7 +106,7 @@ class Evaluator:
         if eval_set == self.sets[0]:
             return self.spec.input_fn
         if eval_set not in self._inputs:
-            model_fn = self._model_fn
+            model_fn = self.model_fn
             self._inputs[eval_set] = EvalInput.of(model_fn.problem, eval_set, model_fn.hparams)
         return self._inputs[eval_set]
 
@@ -107,13 +116,13 @@ class Evaluator:
         shared = [fn for fn in map(self.input_fn, self.sets) if isinstance(fn, EvalInput)]
         input_fns = tuple(shared) if input_fn in shared else (input_fn,)
         if input_fns not in self._scorers:
-            self._scorers[input_fns] = Scorer(self._model_fn, input_fns, self._config)
+            self._scorers[input_fns] = Scorer(self.model_fn, input_fns, self._config)
         return self._scorers[input_fns]
 
     @property
     def scores_by_decoding(self) -> bool:
         """Whether evaluation also decodes, for the problem's own metrics such as BLEU."""
-        problem = self._model_fn.problem
+        problem = self.model_fn.problem
         return problem.decodes_in_evaluation and problem.has_metrics and self.prediction.is_possible
 
     def scored_on(self, eval_set: EvalSet, steps: int | None = None) -> str:
@@ -121,7 +130,7 @@ class Evaluator:
 
         `steps` limits the batches, and is the spec's by default.
         """
-        model_fn, input_fn = self._model_fn, self.input_fn(eval_set)
+        model_fn, input_fn = self.model_fn, self.input_fn(eval_set)
         steps = (self.spec.steps or 0) if steps is None else steps
         data: object = "the EvalSpec's input_fn"
         if isinstance(input_fn, EvalInput):
@@ -131,6 +140,7 @@ class Evaluator:
             data = [problem.fingerprint(split) or known, input_fn.eval_set.examples]
         limit = steps and [steps, model_fn.hparams.batch_size]
         settings = [model_fn.problem.options.values(), model_fn.decode_hparams.values()]
+        settings += [vars(model_fn.problem.thresholds)] if model_fn.problem.thresholds else []
         return f"{_digest([data, limit])}-{_digest(settings)}"
 
     @property
@@ -140,7 +150,7 @@ class Evaluator:
 
     def check_test_data_is_unused(self) -> None:
         """Raises a UsageError if --test_data would choose best/, or cannot be recorded as "test"."""
-        if not self._model_fn.problem.data.test_data:
+        if not self.model_fn.problem.data.test_data:
             return
         if self.goal_set.split == "test" and not self.goal_set.data:
             raise UsageError(
@@ -151,9 +161,31 @@ class Evaluator:
         if "test" in [*others, self.spec.name]:
             raise UsageError("--test_data is recorded as the set 'test'. Rename the other set.")
 
-    def score_test_data(self, recorder: Recorder) -> None:
-        """Scores --test_data on the best checkpoint, or prints the scores if the run has them."""
-        if not self._model_fn.problem.data.test_data:
+    def conclude(self, recorder: Recorder) -> None:
+        """Chooses any decision threshold for the best checkpoint, and scores --test_data on that."""
+        run = RunDir(self._config.model_dir)
+        if self._rule:
+            self._choose_thresholds(self._rule, run)
+        elif Thresholds.load(run.path):
+            (run.path / Thresholds.FILE).unlink()
+        self.best.export()
+        self._score_test_data(recorder)
+        name = "test" if self.model_fn.problem.data.test_data else self.goal_set.name
+        if lines := class_lines(Examples.load(run.path, name)):
+            log.info("\n  ".join([f"The classes of {name}, for the best checkpoint:", *lines]))
+
+    def _choose_thresholds(self, rule: Rule, run: RunDir) -> None:
+        problem, decoder = self.model_fn.problem, self.prediction.decoder
+        problem.thresholds = None
+        with checkpoint_to_predict_with(run, None) as checkpoint:
+            decoder.inference.restore(checkpoint)
+        problem.thresholds = rule.choose(decoder.decode_set(self.input_fn(self.goal_set)))
+        if problem.thresholds != Thresholds.load(run.path):
+            problem.thresholds.save(run.path)
+            self.best.export(again=True)
+
+    def _score_test_data(self, recorder: Recorder) -> None:
+        if not self.model_fn.problem.data.test_data:
             return
         run, scored_on = RunDir(self._config.model_dir), self.scored_on(TEST_DATA, steps=0)
         with checkpoint_to_predict_with(run, None) as checkpoint:
@@ -163,6 +195,7 @@ class Evaluator:
                     log.info(f"test at step {checkpoint.step}: {figures(scores_in(record))}")
                     return
             scores = self._score(checkpoint, recorder, TEST_DATA, steps=0)
+            self._examples[TEST_DATA.name].save(run.path, TEST_DATA.name)
             recorder.record(checkpoint.step, TEST_DATA.name, scores)
 
     def evaluate(
@@ -198,6 +231,7 @@ class Evaluator:
         # best/ changes before the records do, so a crash in between only repeats this evaluation.
         if not is_test:
             self.best.consider(checkpoint, results, is_visitor)
+            self._keep_examples_of_best()
         for name, values in results.items():
             recorder.record(step, name, values)
         if "eval" in results and not is_test:
@@ -215,6 +249,16 @@ class Evaluator:
             self._scorers.popitem()[1].inference.close()
         self.prediction.close()
 
+    def _keep_examples_of_best(self) -> None:
+        run = Path(self._config.model_dir)
+        best = Best.read(run)
+        for name, examples in self._examples.items() if best else ():
+            if best and (examples.step, examples.scored_on) == (
+                best.step,
+                best.sets.get(name, {}).get(SCORED_ON),
+            ):
+                examples.save(run, name)
+
     def _score_unrecorded(self, checkpoint: Checkpoint) -> dict[str, Scores]:
         steps = self.spec.steps or 0
         return {each.name: self._score(checkpoint, None, each, steps) for each in self.sets}
@@ -225,9 +269,10 @@ class Evaluator:
         input_fn, scorer = self.input_fn(eval_set), self.scorer(eval_set)
         scorer.inference.restore(checkpoint)
         scores = scorer.score(input_fn, steps, self.spec.hooks)
+        losses, records = [[float(part) for part in each] for each in scorer.losses], []
         if not scorer.is_reusable:
             self._scorers.pop((input_fn,)).inference.close()
-        problem = getattr(input_fn, "problem", self._model_fn.problem)
+        problem = getattr(input_fn, "problem", self.model_fn.problem)
         is_own = isinstance(input_fn, EvalInput)
         coverage = problem.coverage(eval_set.split) if is_own else Coverage()
         if self.scores_by_decoding or eval_set.qualitative:
@@ -247,7 +292,12 @@ class Evaluator:
             )
         if coverage.absent_classes:
             scores["absent_classes"] = list(coverage.absent_classes[:100])
-        return {**scores, SCORED_ON: self.scored_on(eval_set, steps)}
+        scored_on = self.scored_on(eval_set, steps)
+        examples = examples_of(problem, records, losses, checkpoint.step, scored_on)
+        self._examples[eval_set.name] = examples
+        if classes := class_scores(examples):
+            scores["classes"] = classes
+        return {**scores, SCORED_ON: scored_on}
 
     def _run_exporters(self, checkpoint: Checkpoint, scores: Scores, is_final: bool) -> None:
         self._awaiting_final_export = None if is_final else (checkpoint, scores)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import traceback
 from collections.abc import Callable, Iterator
 
 import tensorflow as tf
@@ -11,19 +12,23 @@ from t2x.cluster.server import serve, start_server
 from t2x.config.hparams import HParams
 from t2x.config.options import Settings
 from t2x.data.problem import Problem
+from t2x.data.thresholds import Thresholds
 from t2x.errors import UsageError
 from t2x.estimator.types import Estimator, EvalSpec, Hook, Scores, TrainSpec
 from t2x.experiment.checkpoint_watcher import watch_checkpoints
+from t2x.experiment.debugging import run_eagerly
 from t2x.experiment.evaluation import TRAINING_DATA, Evaluator
 from t2x.experiment.prediction import CheckpointJob
 from t2x.experiment.run_config import RunConfig
 from t2x.experiment.training import Trainer, callbacks_of, check_train_spec
+from t2x.modeling.model_errors import ModelError, explaining_model_errors
 from t2x.run_dir.checkpoints import Checkpoint
 from t2x.run_dir.choice import checkpoint_to_predict_with, held_checkpoint
 from t2x.run_dir.directory import RunDir
 from t2x.run_dir.metrics import MetricsFile
 from t2x.run_dir.recorder import Recorder
 from t2x.run_dir.status import JobStatus
+from t2x.system.console import show
 
 _Method = Callable[["T2TExperiment"], Scores]
 
@@ -40,7 +45,13 @@ def _schedule(method: _Method) -> _Method:
             return experiment._serve()
         if method.__name__ != "run_std_server":
             experiment._read_specs()
-        return method(experiment)
+        try:
+            with explaining_model_errors():
+                return method(experiment)
+        except ModelError as error:
+            if experiment._settings.train.verbose:
+                show("".join(traceback.format_exception(error.__cause__)))
+            raise
 
     return registry.register_schedule(schedule)
 
@@ -166,6 +177,19 @@ class T2TExperiment:
         return self._train(evaluates=True, is_test=True)
 
     @_schedule
+    def debug(self) -> Scores:
+        """Runs the model eagerly on one batch, so that print and breakpoint() work. It writes nothing.
+
+        It calls `build`, `loss`, the gradient and `predict` on the next batch of training, with the
+        newest checkpoint or that of --checkpoint_path, if the run has one.
+
+        Returns:
+            What `loss` returned, and the "model", "features", "labels", "gradients" and "predictions".
+        """
+        which = self._settings.decode.checkpoint_path
+        return run_eagerly(self._evaluator.model_fn, RunDir(self.run_config.model_dir), which)
+
+    @_schedule
     def evaluate(self) -> Scores:
         """Scores one checkpoint on every evaluation set."""
         job = functools.partial(self._evaluator.evaluate, is_final=True, is_visitor=True)
@@ -200,7 +224,7 @@ class T2TExperiment:
             scores = self._watch(evaluate, spec.start_delay_secs, spec.throttle_secs)
             if self._status.is_finished():
                 evaluator.finish()
-                evaluator.score_test_data(recorder)
+                evaluator.conclude(recorder)
         return scores
 
     @_schedule
@@ -285,6 +309,7 @@ class T2TExperiment:
         if not (self.run_config.is_chief if task == "decoder" else self._evaluates_here()):
             return {}
         run = RunDir(self.run_config.model_dir)
+        self._evaluator.model_fn.problem.thresholds = Thresholds.load(run.path)
         choose = checkpoint_to_predict_with if task == "decoder" else held_checkpoint
         with (
             choose(run, self._settings.decode.checkpoint_path) as checkpoint,

@@ -45,6 +45,7 @@ class InlineEvaluation:
         """Prepares for one schedule. Early stopping and --export_saved_model always evaluate."""
         self._evaluates, self._is_test = evaluates or self._is_required, is_test
         self.scores: Scores = {}
+        self._model_fn.problem.thresholds = None  # They belong to the end of training.
         self._last_started = -math.inf
         self._skipped: Checkpoint | None = None
 
@@ -99,7 +100,7 @@ class InlineEvaluation:
         # Until another task has evaluated the last checkpoint, the best one is not known.
         is_followed = not self._evaluates and self._run.is_running("evaluator")
         if not (self._is_test or is_followed or self._has_evaluator()):
-            self.evaluator.score_test_data(self._recorder)
+            self.evaluator.conclude(self._recorder)
 
     def _has_evaluator(self) -> bool:
         role = self._role

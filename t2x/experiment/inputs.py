@@ -38,9 +38,14 @@ class TrainInput:
     shard: InputContext
 
     def __call__(self) -> tuple[Features, Labels]:
-        kind = InputFnStream if isinstance(self.problem, InputFnProblem) else Stream
+        kind = stream_class(self.problem)
         stream = kind(self.problem, self.hparams, self.seed, self.position, self.shard)
         return stream.first.features, stream.first.labels
+
+
+def stream_class(problem: Problem) -> type[Stream]:
+    """Returns the kind of stream that trains on a problem."""
+    return InputFnStream if isinstance(problem, InputFnProblem) else Stream
 
 
 def training_shard(config: RunConfig) -> InputContext:

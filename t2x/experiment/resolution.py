@@ -14,6 +14,7 @@ from t2x.data.record_problem import RecordProblem
 from t2x.data.vocab.pretrained import folder_in
 from t2x.errors import UsageError
 from t2x.estimator.types import RunConfig
+from t2x.modeling import class_weights
 from t2x.modeling.class_model_fn import ClassModelFn
 from t2x.modeling.model_fn import BaseModelFn
 from t2x.pretrained.published import family_of
@@ -73,6 +74,8 @@ def complete_and_freeze(model_fn: BaseModelFn, train: TrainOptions) -> HParams:
         log.info(
             f"The learning rate decays over {epochs:g} epochs, which is about {steps:,} steps."
         )
+    if saved_form(hparams)["class_weights"] is not None and isinstance(model_fn, ClassModelFn):
+        hparams.class_weights = class_weights.resolved(hparams, problem)
     for_input = hparams.copy()
     for name in ("batch_size", "max_batch_tokens"):
         for_input[name] = saved_form(hparams)[name] * parallelism.input_multiple

@@ -9,15 +9,17 @@ from t2x import estimator
 from t2x.cluster.server import send_job_status
 from t2x.cluster.supervision import Supervisor
 from t2x.config.options import TrainOptions
-from t2x.errors import Interrupted, PeerLost, UsageError
+from t2x.errors import Interrupted, NotFinite, PeerLost, RunError, UsageError
 from t2x.estimator.types import Estimator, Hook, Scores, TrainSpec
 from t2x.experiment.inline_evaluation import InlineEvaluation
 from t2x.experiment.inputs import TrainInput
+from t2x.experiment.replay import USUAL_ADVICE, replay
 from t2x.experiment.run_config import RunConfig
 from t2x.experiment.run_history import RunHistory, has_trained
 from t2x.experiment.training_hooks import TrainingHooks
 from t2x.hooks.progress import Length, Progress
 from t2x.hooks.signals import saving_on_signals
+from t2x.modeling.model_errors import explaining_model_errors
 from t2x.modeling.model_fn import BaseModelFn
 from t2x.run_dir.callbacks import MetricsCallback
 from t2x.run_dir.checkpoints import Checkpoint, Checkpoints
@@ -112,6 +114,16 @@ class Trainer:
             tf_estimator.train(
                 spec.input_fn, list(hooks), saving_listeners=list(spec.saving_listeners)
             )
+        except NotFinite as error:
+            can_replay = isinstance(spec.input_fn, TrainInput) and not self._role
+            cause = (
+                replay(self._model_fn, self._config, spec.input_fn, error.step)
+                if can_replay
+                else ""
+            )
+            raise RunError(
+                f"{error} The checkpoints are from before that.\n{cause or USUAL_ADVICE}"
+            ) from None
         finally:
             self._progress.is_running = False
             self._hooks.close()
@@ -124,7 +136,7 @@ class Trainer:
         has_ended = earlier_status.get("state") == "finished" and earlier_status["limits"] == limits
         is_awaited = bool(self._role) and not self._job_status.is_finished()
         try:
-            with storage_errors.explained(_FULL_DISK_ADVICE):
+            with storage_errors.explained(_FULL_DISK_ADVICE), explaining_model_errors():
                 was_complete = self._resume(has_ended)
                 if not was_complete:
                     self._check_can_train(has_ended)

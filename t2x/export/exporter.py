@@ -138,6 +138,8 @@ def write(
             raise UsageError(
                 f"{type(exporter).__name__}.write put no file in its argument `folder`."
             )
+        if trained.problem.thresholds:
+            trained.problem.thresholds.save(partial)
 
 
 def export(

@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 from t2x import estimator, registry
 from t2x.data.problem import Problem
 from t2x.data.types import Options
+from t2x.data.vocab.classes import Classes
 from t2x.errors import UsageError
 from t2x.estimator.internals import function_nodes
 from t2x.estimator.types import EstimatorSpec, Features, Hook
@@ -123,7 +124,7 @@ def _classify_or_regress(
     named = predictions if isinstance(predictions, dict) else {"outputs": predictions}
     if "outputs" not in named or named["outputs"].shape.rank != 1:
         return {}
-    served = problem.serving_outputs(named)
+    served = _served(problem, named)
     outputs = {**named, **served}["outputs"]
     if outputs.dtype.is_floating:
         values = tf.cast(outputs, tf.float32)
@@ -149,11 +150,11 @@ def _signatures(spec: EstimatorSpec, problem: Problem, receivers: _Tensors) -> d
             tensors = output.outputs
             if key == _DEFAULT:
                 is_bare = list(tensors) == ["output"] and tensors["output"] is predictions
-                tensors = problem.serving_outputs(named if is_bare else tensors)
+                tensors = _served(problem, named if is_bare else tensors)
         elif is_for_examples and not _takes_examples(receivers):
             tensors = _tensors_of(output)
             if key == _DEFAULT:
-                tensors = {**problem.serving_outputs(named), **tensors}
+                tensors = {**_served(problem, named), **tensors}
             log.info(
                 f"The {type(output).__name__} {key!r} is exported for the Predict API, because the"
                 " inputs are not serialized tf.train.Examples. --export_examples makes them so."
@@ -166,9 +167,16 @@ def _signatures(spec: EstimatorSpec, problem: Problem, receivers: _Tensors) -> d
             continue
         signatures[key] = _saved_model.predict_signature_def(receivers, dense_by_name(tensors))
     if _DEFAULT not in signatures:
-        tensors = dense_by_name(problem.serving_outputs(named))
+        tensors = dense_by_name(_served(problem, named))
         signatures[_DEFAULT] = _saved_model.predict_signature_def(receivers, tensors)
     return signatures
+
+
+def _served(problem: Problem, predictions: _Tensors) -> _Tensors:
+    outputs = problem.serving_outputs(predictions)
+    if not problem.thresholds:
+        return outputs
+    return problem.thresholds.applied_in_graph(outputs, Classes(problem.assets).names)
 
 
 def _tensors_of(output: "estimator.export.ExportOutput") -> _Tensors:

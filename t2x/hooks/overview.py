@@ -41,7 +41,7 @@ class OverviewHook(estimator.SessionRunHook):
             listed = ", ".join(names[:8]) + (" and more" if len(names) > 8 else "")
             log.warning(
                 f"A resumed run will not repeat these stateful random ops exactly: {listed}."
-                " In a t2x.Model, use its dropout(), or its seed() with tf.random.stateless_*."
+                " Use tf.random.stateless_* with a seed from the step, or write the model as a t2x.Model."
             )
 
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from t2x import estimator
 from t2x.data.pipeline.stream import Position, Stream
-from t2x.errors import RunError, UsageError
+from t2x.errors import NotFinite, UsageError
 from t2x.estimator.types import Coordinator, Hook, RunArgs, RunContext, RunValues, Session
 from t2x.run_dir.checkpoints import Checkpoints
 from t2x.training.step import TrainStep
@@ -181,10 +181,11 @@ class StepHook(Hook):
         outputs = StepOutputs.unpack(packed, self._fetches.names)
         progress, step, totals = self._progress, int(outputs.global_step), outputs.totals
         if not math.isfinite(loss := totals.means["loss"].total):
-            raise RunError(
-                f"The loss is {loss} at step {step}. The checkpoints are from before that."
-                " Lower the learning rate, or set the hparam clip_grad_norm."
-            )
+            terms = [
+                k for k, v in totals.means.items() if k != "loss" and not math.isfinite(v.total)
+            ]
+            others = f", and so {'are' if terms[1:] else 'is'} {', '.join(terms)}" * bool(terms)
+            raise NotFinite(f"The loss is {loss} at step {step}{others}.", step)
         steps = step - progress.step
         self._updates_without_a_step = 0 if steps else self._updates_without_a_step + 1
         if self._updates_without_a_step > _MAX_UPDATES_WITHOUT_A_STEP:

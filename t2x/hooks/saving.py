@@ -13,7 +13,7 @@ from t2x import estimator
 from t2x.cluster.chunked_saver import ChunkedSaver
 from t2x.config.hparams import HParams, saved_form
 from t2x.config.options import TrainOptions
-from t2x.errors import RunError, UsageError
+from t2x.errors import NotFinite, UsageError
 from t2x.estimator.batch_spec import recorded_batch_spec
 from t2x.estimator.internals import as_saver, checkpoint_name, saver_hook_settings, saver_with
 from t2x.estimator.types import Coordinator, RunConfig, RunContext, RunValues, Session
@@ -143,10 +143,8 @@ class SaveHook(PeriodicHook, estimator.CheckpointSaverHook):
                 )
             # Checks the saved file, because other workers may change the variables at any time.
             if not_finite := staged.not_finite(self._weights):
-                raise RunError(
-                    f"The variable {not_finite[0]} is not finite at step {staged.step}, so that step was"
-                    " not saved. Lower the learning rate, or set the hparam clip_grad_norm."
-                )
+                step = staged.step
+                raise NotFinite(f"The variable {not_finite[0]} is not finite at step {step}.", step)
             if self._carried:
                 np.savez(staged.file("npz"), **session.run(self._carried))
             metadata = {"hparams": saved_form(self._hparams), "weights": self._weights}

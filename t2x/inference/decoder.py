@@ -21,6 +21,7 @@ from t2x.inference.concurrency import map_in_order
 from t2x.inference.inference_session import InferenceSession, RunFn
 from t2x.inference.inputs import EvalInput, call_input_fn
 from t2x.inference.sessions import LocalRunConfig
+from t2x.modeling.model_errors import explaining_model_errors
 from t2x.modeling.model_fn import BATCH_NUMBER, BaseModelFn
 from t2x.system.console import log
 
@@ -54,9 +55,10 @@ class Decoder:
         self._spec = composite.with_any_batch_size(self.problem.input_spec(self.hparams))
         self._readers: dict[InputFn, tuple[tf.Operation, Features, list[Labels]]] = {}
         self._batch_size, self._batch_counter = model_fn.decode_batch_size, itertools.count(1)
-        self.inference = InferenceSession(
-            model_fn, "infer", lambda: (placeholders(self._spec), None), config
-        )
+        with explaining_model_errors():
+            self.inference = InferenceSession(
+                model_fn, "infer", lambda: (placeholders(self._spec), None), config
+            )
         self._cut_counts = cut_counts(self.inference.graph)
         self._batch_numbers = self.inference.graph.get_collection(BATCH_NUMBER)
 
@@ -66,7 +68,7 @@ class Decoder:
         batches = _WINDOW if self.problem.has_text_inputs else 1
         size, remaining = self._batch_size * batches, iter(inputs)
         counts = collections.Counter[str]()
-        with self.inference.running() as run:
+        with explaining_model_errors(), self.inference.running() as run:
             while True:
                 window = list(itertools.islice(remaining, size))
                 records = self._decode_window(run, window, counts)
@@ -198,6 +200,8 @@ class Decoder:
             for n in range(rows):
                 features, label, prediction = (composite.example_of(part, n) for part in parts)
                 record = self.problem.decode(features, label, prediction)
+                if self.problem.thresholds:
+                    record = self.problem.thresholds.applied_to(record)
                 yield _with_other_outputs(record, prediction) if is_whole else record
 
     def _given_or_read(self, structure: Specs, given: Arrays) -> Specs:

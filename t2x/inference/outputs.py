@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -15,10 +15,12 @@ from t2x.config.options import DecodeOptions, EvalSet
 from t2x.data.input_reader import Input, as_input
 from t2x.data.problem import Coverage, Problem
 from t2x.data.types import Decoded, Scores
+from t2x.data.vocab.classes import Classes
 from t2x.errors import UsageError
 from t2x.inference import records as record_files
 from t2x.inference.decoder import Decoder
 from t2x.inference.inputs import EvalInput
+from t2x.metrics.examples import Examples, class_lines
 from t2x.remote.files import download
 from t2x.run_dir.qualitative import as_text, is_picture, side_by_side
 from t2x.system import ownership
@@ -26,6 +28,7 @@ from t2x.system.console import escaped, figures, log
 from t2x.system.urls import is_url
 
 _FLAG = "--decode_to_file"
+_KEPT_CHARACTERS, _LEAST_PROBABILITY = 600, 1e-4
 _BREAKS = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 
@@ -148,6 +151,48 @@ def unseen_scores(problem: Problem, records: Sequence[Decoded], coverage: Covera
     return {f"unseen_{name}": value for name, value in scores.items() if isinstance(value, float)}
 
 
+def examples_of(
+    problem: Problem,
+    records: Sequence[Decoded],
+    losses: Sequence[Sequence[float]] = (),
+    step: int = 0,
+    scored_on: str = "",
+) -> Examples:
+    """Returns what is kept of an evaluation's examples, which is nothing if their kind is unknown."""
+    description, classes = problem.describe(), Classes(problem.assets, "merge")
+    task, first = getattr(description, "task", ""), records[0].get("outputs") if records else None
+    if not all("targets" in each for each in records):
+        kind = ""
+    elif task in ("tagging", "multi_label"):
+        kind = task
+    elif isinstance(first, str):
+        kind = "classes" if classes.names else "text"
+    elif isinstance(first, int | np.integer) and hasattr(description, "num_classes"):
+        kind = "classes"
+    else:
+        kind = "numbers" if isinstance(first, float | np.floating) else ""
+
+    def name_of(label: object) -> str:  # A reference may spell a class in another way.
+        return str(label) if (n := classes.find(str(label))) is None else classes.names[n]
+
+    def row(record: Decoded) -> Decoded:
+        inputs, convert = record.get("inputs"), {"classes": name_of, "numbers": float}.get(kind)
+        kept = {
+            name: convert(record[name]) if convert else record[name]
+            for name in ("targets", "outputs")
+        }
+        kept["inputs"] = (
+            "" if inputs is None or is_picture(inputs) else as_text(inputs)[:_KEPT_CHARACTERS]
+        )
+        if isinstance(probabilities := record.get("probabilities"), Mapping):
+            kept["probabilities"] = {
+                k: v for k, v in probabilities.items() if v >= _LEAST_PROBABILITY
+            }
+        return kept
+
+    return Examples(kind, list(map(row, records)) if kind else [], losses, step, scored_on)
+
+
 def caveats(coverage: Coverage) -> str:
     """Returns the sentences to print after a set's scores."""
     notes = [f"{len(coverage.seen):,} of its inputs are in the training data too"] * bool(
@@ -185,6 +230,8 @@ def _score(problem: Problem, records: list[Decoded], coverage: Coverage | None =
     coverage = coverage or Coverage()
     if scores := {**problem.score(records), **unseen_scores(problem, records, coverage)}:
         log.info(f"Scores: {figures(scores)}{caveats(coverage)}")
+    if scores and (lines := class_lines(examples_of(problem, records))):
+        log.info("\n  ".join(["Classes:", *lines]))
     return scores
 
 

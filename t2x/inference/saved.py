@@ -13,6 +13,7 @@ from t2x.config.gin_scope import GinBindings, hide_configurables
 from t2x.config.hparams import HParams, over_defaults
 from t2x.config.options import DataOptions, DecodeOptions, RunOptions, Settings
 from t2x.config.overrides import Overrides
+from t2x.data.thresholds import Thresholds
 from t2x.modeling.create import model_fn_class
 from t2x.modeling.model_fn import BaseModelFn
 from t2x.run_dir.checkpoints import Checkpoints
@@ -25,6 +26,7 @@ def model_fn_for(run: RunDir, settings: Settings, hparams: HParams) -> BaseModel
     names = settings.run
     problem = make_problem(str(names.problem), settings.data, run.assets)
     problem.assets = run.assets if run.assets.exists() else None
+    problem.thresholds = Thresholds.load(run.path)
     model = registry.model(str(names.model))
     kind = model_fn_class(model)
     decoding = kind.parse_decode_hparams(

@@ -43,6 +43,7 @@ class Scorer:
 
     Attributes:
         inference: The graph and its session.
+        losses: The loss of each batch of the last evaluation.
         is_reusable: False if the input_fn returned tensors. Unlike a dataset, those cannot be
             restarted, so such a scorer serves for one evaluation.
     """
@@ -83,7 +84,7 @@ class Scorer:
                 chosen = {self._chosen: self._input_fns.index(input_fn)}
                 session.run(self._iterator.initializer, chosen)
 
-        losses: list[Mean] = []
+        losses = self.losses = list[Mean]()
         with (
             self.inference.running(hooks, start) as run,
             contextlib.suppress(tf.errors.OutOfRangeError),

@@ -13,7 +13,7 @@ from typing import Any
 import tensorflow as tf
 
 from t2x.errors import UsageError
-from t2x.estimator.variable_ops import Phase, Phases, ordered_control_flow, upstream
+from t2x.estimator.variable_ops import Phase, Phases, upstream
 from t2x.estimator.wrapping import wrapped
 from t2x.keras_graph.graph_mode import GraphMode
 from t2x.keras_graph.initial_values import InitialValues
@@ -179,7 +179,6 @@ class KerasLayers:
                 scopes.enter_context(self._phases.in_layer())
                 if self._is_symbolic(keras, tf.nest.flatten((args, kwargs))):
                     scopes.enter_context(self._phases.entered(Phase.SYMBOLIC))
-                scopes.enter_context(ordered_control_flow())
             if self._phases.current is Phase.STEP:
                 self._called[id(layer)] = layer
             self._depth += 1

@@ -87,3 +87,13 @@ def multi_label_scores(
         "macro_f1": sum(2 * correct[name] / n for name, n in totals.items()) / max(len(totals), 1),
         "exact_match": sum(output == target for output, target in pairs) / len(pairs),
     }
+
+
+def precision_recall(
+    is_positive: np.ndarray, scores: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns each distinct score from the highest down, with the precision and recall from it up."""
+    order = np.argsort(-scores)
+    ends = np.flatnonzero(np.diff(scores[order], append=-np.inf))
+    correct = np.cumsum(is_positive[order])[ends]
+    return scores[order][ends], correct / (ends + 1), correct / max(is_positive.sum(), 1)

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from t2x.errors import require
-
 Clusters = Sequence[Sequence[Sequence[int]]]
 
 
@@ -57,7 +55,8 @@ def _counts(key: Clusters, response: Clusters) -> np.ndarray:
     ]
 
     similarity = 2 * overlap / (true_sizes[:, None] + predicted_sizes)
-    assign = require("scipy.optimize", "coref").linear_sum_assignment
+    from scipy.optimize import linear_sum_assignment as assign  # It is slow to import.
+
     aligned = similarity[assign(similarity, maximize=True)].sum()
     ceaf_e = [(aligned, len(true)), (aligned, len(predicted))]
     return np.array([muc, b_cubed, ceaf_e])

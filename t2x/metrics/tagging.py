@@ -13,6 +13,8 @@ _OUTSIDE = ("O", "o", "0", "_")
 
 # The place and the type that each tag gives its word.
 _Scheme = dict[str, tuple[str, str]]
+# The number of a sentence, the type, and the first and the last word.
+Entity = tuple[int, str, int, int]
 
 
 def entity_scores(
@@ -35,17 +37,25 @@ def entity_scores(
     pairs = list(zip(outputs, targets, strict=True))
     is_correct = [a == b for output, target in pairs for a, b in zip(output, target, strict=True)]
     scores = {"accuracy": sum(is_correct) / max(len(is_correct), 1)}
-    scheme, unknown = _scheme({*tags, *(tag for each in [*outputs, *targets] for tag in each)})
-    found, true = (
-        {(n, *entity) for n, each in enumerate(side) for entity in _entities(each, scheme)}
-        for side in (outputs, targets)
-    )
-    if true and not unknown:
+    found, true = entities(outputs, targets, tags)
+    if true:
         correct = len(found & true)
         scores["entity_precision"] = correct / max(len(found), 1)
         scores["entity_recall"] = correct / len(true)
         scores["entity_f1"] = 2 * correct / (len(found) + len(true))
     return scores
+
+
+def entities(
+    outputs: Sequence[Sequence[str]], targets: Sequence[Sequence[str]], tags: Collection[str] = ()
+) -> tuple[set[Entity], set[Entity]]:
+    """Returns the predicted and the true entities, or none if the tags follow no known scheme."""
+    scheme, unknown = _scheme({*tags, *(tag for each in [*outputs, *targets] for tag in each)})
+    found, true = (
+        {(n, *entity) for n, each in enumerate(side) for entity in _entities(each, scheme)}
+        for side in (outputs, targets)
+    )
+    return (set(), set()) if unknown else (found, true)
 
 
 def unknown_tags(tags: Collection[str]) -> list[str]:
@@ -80,14 +90,14 @@ def _scheme(tags: Collection[str]) -> tuple[_Scheme, list[str]]:
 
 def _entities(tags: Sequence[str], scheme: _Scheme) -> list[tuple[str, int, int]]:
     """Returns the type, the first word and the last word of each entity."""
-    entities: list[tuple[str, int, int]] = []
+    found: list[tuple[str, int, int]] = []
     is_open = False
     for index, tag in enumerate(tags):
         if tag not in scheme:
             is_open = False
             continue
         place, kind = scheme[tag]
-        continues = is_open and place in "IE" and entities[-1][0] == kind
-        entities.append((kind, entities.pop()[1] if continues else index, index))
+        continues = is_open and place in "IE" and found[-1][0] == kind
+        found.append((kind, found.pop()[1] if continues else index, index))
         is_open = place in "BI"
-    return entities
+    return found

@@ -9,6 +9,7 @@ from t2x import estimator
 from t2x.config.hparams import DEFAULTS, HParams, overridden, saved_form
 from t2x.data.pipeline.stream import Batch
 from t2x.errors import UsageError
+from t2x.estimator import tf2_semantics
 from t2x.estimator.types import EstimatorSpec, Features, Hook, Labels, RunConfig
 from t2x.estimator.variable_ops import Phase, is_write, name_of, order_accesses
 from t2x.metrics.mean import Mean
@@ -29,6 +30,7 @@ from t2x.training.learning_rate import learning_rate, step_of_zero_rate, uses_le
 from t2x.training.loss_scale import LossScale
 from t2x.training.optimizers import optimizer_factory
 from t2x.training.step import GRADIENT_NORM, Update, warn_of_no_loop
+from t2x.training.variable_groups import group_hparams, variable_groups
 from t2x.training.variable_selection import frozen_references
 
 _v1 = tf.compat.v1
@@ -48,7 +50,9 @@ class ClassModelFn(BaseModelFn):
         """Returns a model's `Context`. Its random seeds depend on the run's and on the arguments."""
         seed = self.decode_hparams.seed if mode == "infer" else self.seed
         key = tf.stack([tf.constant((seed % 2**31) << 32 | micro_batch << 20, tf.int64), step])
-        return Context(self.hparams, self.problem.describe(), mode, self.decode_hparams, key)
+        return Context(
+            self.hparams, self.problem.describe(), mode, self.decode_hparams, key, self.seed
+        )
 
     def instantiate(self, mode: str) -> Model:
         """Returns a built model whose methods can be called directly, outside any EstimatorSpec."""
@@ -56,7 +60,8 @@ class ClassModelFn(BaseModelFn):
             return build.model
 
     def resolve_hparams(self, hparams: HParams) -> None:
-        optimizer_factory(hparams)
+        for each in [hparams, *group_hparams(hparams).values()]:
+            optimizer_factory(each)
         rates = [
             name
             for name in overridden(hparams)
@@ -85,8 +90,8 @@ class ClassModelFn(BaseModelFn):
             )
 
     def build_train(self, batch: Batch, config: RunConfig) -> EstimatorSpec:
-        trainable = _TrainableModel(self)
-        fetches = self.train_step.build(trainable, batch, lambda: _TrainableModel(self))
+        trainable = _TrainableModel(self, config)
+        fetches = self.train_step.build(trainable, batch, lambda: _TrainableModel(self, config))
         origins = trainable.last.build.keras.origins
         self._training_names.record(origins, batch.features, batch.labels)
         return estimator.EstimatorSpec(
@@ -124,6 +129,11 @@ class ClassModelFn(BaseModelFn):
         _v1.add_to_collection(BATCH_NUMBER, batch_number)
         with built(self.model, self.context("infer", batch_number)) as build:
             predictions = build.model.predict(features)
+        if effects := tf2_semantics.effects(build.phases.ops(Phase.STEP)):
+            with tf.control_dependencies(effects):
+                predictions = tf.nest.map_structure(
+                    tf.identity, predictions, expand_composites=True
+                )
         self._training_names.adopt(build.keras.origins)
         return estimator.EstimatorSpec("infer", predictions=predictions)
 
@@ -137,8 +147,8 @@ class _TrainableModel:
 
     last: Forward
 
-    def __init__(self, model_fn: ClassModelFn) -> None:
-        self._model_fn, self.hparams = model_fn, model_fn.hparams
+    def __init__(self, model_fn: ClassModelFn, config: RunConfig) -> None:
+        self._model_fn, self.hparams, self._config = model_fn, model_fn.hparams, config
         self.count_tokens = model_fn.problem.count_tokens
         self._parallelism = model_fn.train_step.parallelism
         self._global_step = _v1.train.get_global_step()
@@ -180,7 +190,12 @@ class _TrainableModel:
         rate, last = self._learning_rate, self.last
 
         def apply(pairs: GradientsAndVariables) -> tf.Operation:
-            return apply_gradients(pairs, rate, self.hparams, last.keras_weights, last.constraints)
+            variables = [variable for _, variable in pairs]
+            loss, run = last.means["loss"].total, self._config.model_dir
+            groups = variable_groups(variables, self.hparams, self._step, rate, loss, run)
+            return apply_gradients(
+                pairs, groups, self.hparams, last.keras_weights, last.constraints
+            )
 
         pairs, scale = gradients.mean(), self._loss_scale
         applied, means = scale.apply(pairs, apply) if scale else (apply(pairs), {})

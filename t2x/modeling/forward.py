@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from t2x.config.hparams import PRECISIONS
 from t2x.errors import UsageError
+from t2x.estimator import tf2_semantics
 from t2x.estimator.types import Features, Labels
 from t2x.estimator.variable_ops import (
     Phase,
@@ -25,6 +26,7 @@ from t2x.keras_graph import weights as keras_weights
 from t2x.keras_graph.initial_values import InitialValues
 from t2x.keras_graph.layers import KerasLayers
 from t2x.layers.computation import Computation
+from t2x.modeling.class_weights import weighted
 from t2x.modeling.loss_assignments import move_initial_assignments
 from t2x.modeling.model import STEP_STATE, Context, Mean, MetricValue, Model, means_of, named_values
 from t2x.modeling.streaming_metrics import batch_means, pair_updates, split_streaming
@@ -89,7 +91,19 @@ def built(model_class: type[Model], context: Context) -> Iterator[Build]:
     values = InitialValues(phases, mode == "train" and not is_rebuild, _step_state)
     computation = _computation(context)
     keras = KerasLayers(mode, phases, values, context.seed, is_rebuild, computation.dtype)
-    with values.capturing(), keras.watching(), computation.active():
+    # What `build` draws is the same at every step and in every graph, as if it were drawn once.
+    constants = tf2_semantics.counted_seeds(0, -1 - context.run_seed)
+    each_step = context.seed if mode == "train" else None
+    with (
+        values.capturing(),
+        keras.watching(),
+        computation.active(),
+        tf2_semantics.elementwise_equality(),
+        tf2_semantics.kept_effects(),
+        tf2_semantics.repeatable_randomness(
+            lambda: each_step if phases.current is Phase.STEP else constants
+        ),
+    ):
         with keras.building():
             model = model_class(context)
             model.build()
@@ -115,6 +129,8 @@ def forward(
     mode, batch, earlier = context.mode, (features, labels), len(_v1.local_variables())
     with built(model_class, context) as build:
         returned = named_values(build.model.loss(features, labels))
+        if mode == "train" and context.hparams.class_weights is not None:
+            returned["loss"] = weighted(returned["loss"], labels, context.hparams.class_weights)
         asked = [*context.updates, *_v1.get_collection(_v1.GraphKeys.UPDATE_OPS)]
         is_first = mode == "train" and not VariableReuse.of_graph().is_rebuild
         move_initial_assignments(build.phases, tf.nest.flatten([returned, asked]), is_first)
@@ -161,6 +177,7 @@ def forward(
     # The metrics of tf.compat.v1 order their own ops.
     order_accesses(ops, written - (set(accumulators) - set(keras.variables.metrics)) - step_state)
     updates = [*build.context.updates, *writes, *pair_updates(returned, streaming)]
+    updates += tf2_semantics.effects(op for op in _step_ops(build) if not is_write(op))
     if keeps_statistics:
         asked = [*keras.updates, *_v1.get_collection(_v1.GraphKeys.UPDATE_OPS)]
         updates += [each for each in asked if all(map(runs, _writes_of(each)))]

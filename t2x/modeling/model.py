@@ -35,6 +35,7 @@ class Context:
         mode: "train", "eval" or "infer".
         decode_hparams: The settings of decoding.
         key: The first random seed, an int64 tensor of shape `[2]`.
+        run_seed: The run's seed.
         draws: Counts the seeds that have been handed out.
         carried: The variables that hold state between batches, by name.
         updates: The assignments to those variables, which must run with each batch.
@@ -46,6 +47,7 @@ class Context:
     mode: str
     decode_hparams: Values
     key: tf.Tensor
+    run_seed: int = 0
     draws: Iterator[int] = field(default_factory=itertools.count)
     carried: dict[str, tf.Variable] = field(default_factory=dict)
     updates: list[tf.Operation] = field(default_factory=list)
@@ -63,6 +65,11 @@ class Model:
     outputs to decode or export. t2x adds the optimizer, the metric ops and the distribution over
     devices. It creates a new instance for each graph and each micro-batch, so do not create one
     yourself or keep state between steps in Python attributes.
+
+    **The code means what it does in a `tf.function`.** Its Python runs once for each graph, `==`
+    compares elements, and prints, assertions, summaries and assignments run without being fetched.
+    In training, a random op draws from the run's seed and the step, so a run resumes exactly. What
+    `build` draws is drawn once. To branch on a tensor with `if`, put that code in a `tf.function`.
 
     **Keras layers** train as they do under Keras's `Model.fit`, and reach the same weights.
     `tf.keras` is Keras 2, and the layers of Keras 3 work too. Create a layer in `build` or in

@@ -30,6 +30,14 @@ def load_weights(hparams: HParams, problem: Problem, is_whole: bool = False) -> 
     Raises:
         UsageError: If an hparam differs from the published model's, or the weights do not fit.
     """
+    shapes = {checkpoint_name(v): checkpoint_shape(v) for v in tf.compat.v1.trainable_variables()}
+    _initialize(weight_readers(hparams, problem, shapes, is_whole))
+
+
+def weight_readers(
+    hparams: HParams, problem: Problem, shapes: dict[str, list[int]], is_whole: bool = False
+) -> dict[str, Callable[[], np.ndarray]]:
+    """Returns a function that reads the value of each variable in `shapes` that has a published one."""
     name = hparams.pretrained_from
     folder = hub.model_folder(name)
     family = published.family_of(folder)
@@ -40,7 +48,6 @@ def load_weights(hparams: HParams, problem: Problem, is_whole: bool = False) -> 
                 f"The hparam {key} is {hparams[key]!r}, but the weights of {name} need"
                 f" {value!r}. Leave it out of --hparams."
             )
-    shapes = {checkpoint_name(v): checkpoint_shape(v) for v in tf.compat.v1.trainable_variables()}
     readers: dict[str, Callable[[], np.ndarray]] = {}
     used, reader = list[str](), type(family).__name__
     for weight in (each for each in family.weights(hparams) if each.variable in shapes):
@@ -65,7 +72,6 @@ def load_weights(hparams: HParams, problem: Problem, is_whole: bool = False) -> 
         readers.update({key: value.copy for key, value in values.items()})
         used += [f"{source}.weight", f"{source}.bias"] if values else []
     unused = _unused(files, used, reader)
-    _initialize(readers)
     new = dict.fromkeys(
         "LoRA" if "/lora_" in each else each for each in shapes if each not in readers
     )
@@ -77,6 +83,7 @@ def load_weights(hparams: HParams, problem: Problem, is_whole: bool = False) -> 
     log.info(f"Loaded {len(readers)} variables from {name}. New: {', '.join(new) or 'none'}.")
     if unused:
         log.info(f"Its tensors that are not used: {', '.join(unused)}.")
+    return readers
 
 
 def _check_shares(weight: Weight, files: WeightFiles, family: str) -> None:

@@ -5,16 +5,18 @@ import os
 import re
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from t2x.config.options import absolute
 from t2x.errors import UsageError
+from t2x.metrics.examples import Examples
 from t2x.remote.mirror import local_copy
 from t2x.run_dir.best import Best
 from t2x.run_dir.directory import RunDir
-from t2x.run_dir.metrics import RESERVED, Record, data_of, read_metrics
+from t2x.run_dir.metrics import RESERVED, SCORED_ON, Record, data_of, read_metrics
+from t2x.system import storage
 from t2x.system.console import log, number
 from t2x.system.urls import with_urls
 
@@ -38,6 +40,7 @@ class Summary:
         records: The metrics records of all its tasks.
         best: The checkpoint in best/, if there is one.
         files: Its problem and data files, which stand for the data of scores that have no hash.
+        recipe: All that decided the result apart from the seed, or "" if the run has not ended.
     """
 
     name: str
@@ -47,11 +50,13 @@ class Summary:
     records: list[Record]
     best: Best | None
     files: str = ""
+    recipe: str = ""
+    _examples: dict[str, Examples] = field(default_factory=dict)
 
     def metrics(self, set_name: str) -> list[str]:
         """Returns the names of the numeric metrics that were recorded for a set."""
         records = (record for record in self.records if record["set"] == set_name)
-        return list(dict.fromkeys(name for record in records for name in _numbers_in(record)))
+        return list(dict.fromkeys(name for record in records for name in numbers_in(record)))
 
     def curves(self, set_name: str, metric: str) -> dict[str, list[tuple[int, float]]]:
         """Returns a metric's `(step, value)` pairs by their data. Only the chief's training counts."""
@@ -69,13 +74,26 @@ class Summary:
         That is the checkpoint in best/, or without one the last that was evaluated.
         """
         if best := self.best:
-            step, text = best.step, f"best {_title(best.goal.set_name, best.goal.metric)}"
+            step, text = best.step, f"best {title_of(best.goal.set_name, best.goal.metric)}"
         elif steps := [record["step"] for record in self.records if record["set"] in _MAIN_SETS]:
             step, text = max(steps), "last evaluated"
         else:
             return "", {}
         recorded = {record["set"]: record for record in self.records if record["step"] == step}
         return f"{step} ({text})", {**recorded, **(best.sets if best else {})}
+
+    def scores(self, set_name: str) -> Mapping[str, Any]:
+        """Returns that checkpoint's scores on a set, if it has any."""
+        return self.checkpoint()[1].get(set_name, {})
+
+    def examples(self, set_name: str) -> Examples:
+        """Returns the examples behind `scores`. They are empty if the run has not kept those."""
+        if set_name not in self._examples:
+            found, scores = Examples.load(self.path, set_name), self.scores(set_name)
+            step = self.best.step if self.best else scores.get("step")
+            is_current = (found.step, found.scored_on) == (step, scores.get(SCORED_ON))
+            self._examples[set_name] = found if is_current else Examples()
+        return self._examples[set_name]
 
     def data(self, set_name: str, scores: Mapping[str, Any]) -> str:
         """Identifies the examples behind some scores. Without a hash, the run's files must do."""
@@ -153,16 +171,16 @@ def table(runs: Sequence[Summary]) -> list[list[str]]:
             ]
         metrics = [goal.metric for goal in goals if goal.set_name == set_name]
         if set_name in _MAIN_SETS:
-            metrics += [name for each in scores for name in _numbers_in(each)[:_MAX_METRICS]]
+            metrics += [name for each in scores for name in numbers_in(each)[:_MAX_METRICS]]
         for metric in metrics:
-            columns[_title(set_name, metric)] = [
-                number(each[metric]) if metric in _numbers_in(each) else "" for each in scores
+            columns[title_of(set_name, metric)] = [
+                number(each[metric]) if metric in numbers_in(each) else "" for each in scores
             ]
     rows = [["run", "status", "step", "checkpoint", *columns, "speed", *differing]]
     for row, (run, (checkpoint, _)) in enumerate(zip(runs, checkpoints, strict=True)):
         step = str(max((record["step"] for record in run.records), default=""))
         cells = [column[row] for column in columns.values()]
-        settings = [str(run.settings.get(name, "")) for name in differing]
+        settings = [str(run.settings.get(name, ""))[:80] for name in differing]
         rows.append([run.name, run.status, step, checkpoint, *cells, run.speed(), *settings])
     return rows
 
@@ -176,11 +194,13 @@ def notes(header: Sequence[str]) -> list[str]:
     ]
 
 
-def _title(set_name: str, metric: str) -> str:
+def title_of(set_name: str, metric: str) -> str:
+    """Returns what a report calls a metric of a set."""
     return metric if set_name == "eval" else f"{set_name}/{metric}"
 
 
-def _numbers_in(scores: Mapping[str, Any]) -> list[str]:
+def numbers_in(scores: Mapping[str, Any]) -> list[str]:
+    """Returns the names of the numeric metrics among some scores."""
     return [k for k, v in scores.items() if isinstance(v, int | float) and k not in _NOT_METRICS]
 
 
@@ -200,4 +220,18 @@ def _read(run: RunDir, name: str) -> Summary:
     data, best = record["data"], Best.read(run.path)
     sources = sorted(record.get("sources", {}).values()) or data["train_data"]
     files = repr([record["problem"], data["eval_data"] or sources, data["test_data"]])
-    return Summary(name, run.path, state, {**names, **hparams}, read_metrics(run.path), best, files)
+    settings, recipe = {**names, **data["problem_options"], **hparams}, ""
+    if status.get("state") == "finished":
+        # A checkpoint has the hashes of the code, which is what many experiments change.
+        newest = max(
+            run.path.glob("model.ckpt-*.json"), key=_natural_sort_key, default=run.path / "none"
+        )
+        parts = [
+            {**settings, "random_seed": 0},
+            files,
+            sources,
+            status.get("limits"),
+            record["decode_hparams"],
+        ]
+        recipe = json.dumps([*parts, storage.read_state(newest).get("recipe")], sort_keys=True)
+    return Summary(name, run.path, state, settings, read_metrics(run.path), best, files, recipe)

@@ -25,7 +25,16 @@ from t2x.system.urls import is_url, with_urls
 FORMAT_VERSION = 2
 _RECORDED = ("model", "hparams_set", "problem", "usr_dir", "random_seed")
 # What a run writes, apart from checkpoints, exports and event files, which are checked one by one.
-_OUTPUTS = ("best", "metrics", "qualitative", "decode", "profile", "damaged")
+_OUTPUTS = (
+    "best",
+    "metrics",
+    "qualitative",
+    "decode",
+    "profile",
+    "damaged",
+    "predictions",
+    "thresholds.json",
+)
 
 
 class RunDir:

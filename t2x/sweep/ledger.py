@@ -55,6 +55,15 @@ class Ledger:
     first: int = 0
     trials: list[Trial] = field(default_factory=list)
 
+    @property
+    def seeds(self) -> int:
+        """How many consecutive trials have the same hparams, each with the next seed."""
+        return self.flags.get("seeds", 1)
+
+    def settings(self) -> list[list[Trial]]:
+        """Returns the trials of each setting of the hparams."""
+        return [self.trials[n : n + self.seeds] for n in range(0, len(self.trials), self.seeds)]
+
     @staticmethod
     def read(folder: Path) -> "Ledger | None":
         """Returns the state saved in `folder`, or None if no sweep has started there."""

@@ -74,7 +74,7 @@ class Runner:
                 trial,
                 start_child(trainer_command(flags), cores, output, self._environment_of(slot)),
             )
-        log.info(f"{trial.name} started: {format_overrides(trial.hparams)}")
+        log.info(f"{trial.name} started: {format_overrides(trial.hparams)}".removesuffix(": "))
 
     def _poll_trial(self, slot: int, prune: bool) -> None:
         """Reads a trial's new scores, prunes it if it is behind, and records it if it has ended."""

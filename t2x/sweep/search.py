@@ -30,12 +30,22 @@ def best_score(trial: Trial, goal: Goal) -> float | None:
     return (min if goal.minimize else max)((score for _, score in trial.scores), default=None)
 
 
+def mean_of(trials: Sequence[Trial], goal: Goal) -> Trial:
+    """Returns one trial that stands for a setting's seeds. It has finished only if all of them have."""
+    if not trials[1:]:
+        return trials[0]
+    state = next((each.state for each in trials if each.state != "finished"), "finished")
+    scores = [[0, float(np.mean([best_score(each, goal) or 0 for each in trials]))]]
+    return Trial(trials[0].number, trials[0].hparams, state, scores if state == "finished" else [])
+
+
 class Search:
     """Suggests and prunes trials. Its results depend only on the seed and the saved state."""
 
     def __init__(self, ledger: Ledger, method: str, goal: Goal, seed: int) -> None:
-        self._optuna = require("optuna", "sweep")
-        self._optuna.logging.set_verbosity(self._optuna.logging.ERROR)
+        if ledger.ranges:
+            self._optuna = require("optuna", "sweep")
+            self._optuna.logging.set_verbosity(self._optuna.logging.ERROR)
         self._ledger, self._method, self._goal, self._seed = ledger, method, goal, seed
         self._space = {
             name: self._distribution(hparam_range) for name, hparam_range in ledger.ranges.items()
@@ -49,9 +59,13 @@ class Search:
 
     def suggest(self) -> dict[str, Any]:
         """Returns the hparams of the next trial."""
-        trials, samplers = self._ledger.trials, self._optuna.samplers
-        if self._method == "grid":
+        ledger = self._ledger
+        if len(ledger.trials) % ledger.seeds:
+            return ledger.trials[-1].hparams
+        trials = [mean_of(each, self._goal) for each in ledger.settings()]
+        if self._method == "grid" or not ledger.ranges:
             return self.grid()[len(trials)]
+        samplers = self._optuna.samplers
         seed = (self._seed + len(trials)) % 2**32
         sampler = (
             samplers.RandomSampler(seed)

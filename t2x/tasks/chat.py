@@ -135,7 +135,7 @@ class ChatEncoder(TextEncoder):
         if not (source := self.problem.pretrained_files):
             raise UsageError("The problem chat needs --pretrained, a model with a chat template.")
         self.save_published(source, folder, samples)
-        prompts, reasons = set(), False
+        prompts, reasons = set[str | None](), False
         for messages in (_of_sample(sample).messages for sample in samples):
             if len(prompts) < 2:
                 prompts.add(messages[0]["content"] if messages[0]["role"] == "system" else None)

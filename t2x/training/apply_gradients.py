@@ -1,13 +1,13 @@
 """Updates the weights of a `t2x.Model`: clipping, weight decay, the optimizer and constraints."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import tensorflow as tf
 
 from t2x.config.hparams import HParams
 from t2x.estimator.variable_ops import name_of
 from t2x.training.data_parallel import GradientsAndVariables
-from t2x.training.optimizers import optimizer_factory
+from t2x.training.variable_groups import Group
 
 _train = tf.compat.v1.train
 # The sparse updates of these optimizers give the same weights as their dense ones.
@@ -20,7 +20,7 @@ _EXACT_WHEN_SPARSE = (
 
 def apply_gradients(
     pairs: GradientsAndVariables,
-    learning_rate: tf.Tensor,
+    groups: Sequence[Group],
     hparams: HParams,
     keras_weights: Collection[str],
     constraints: Mapping[str, Callable[[tf.Tensor], tf.Tensor]],
@@ -29,35 +29,43 @@ def apply_gradients(
 
     Args:
         pairs: Each gradient with its variable.
-        learning_rate: The learning rate of this step.
-        hparams: They name the optimizer and set the clipping and the weight decay.
+        groups: How each of the variables is updated.
+        hparams: They set the clipping.
         keras_weights: The names of the variables that belong to Keras layers.
         constraints: By variable name, a function to apply to the variable after the update.
     """
-    optimizer = optimizer_factory(hparams)(learning_rate, hparams)
     gradients, variables = (list(column) for column in zip(*pairs, strict=True))
-    if isinstance(optimizer, _train.AdamOptimizer) and "/job:ps" not in variables[0].device:
+    for index, (variable, group) in enumerate(zip(variables, groups, strict=True)):
         # Adam moves every row anyway, and only its dense update is one fused op.
-        gradients = [tf.convert_to_tensor(gradient) for gradient in gradients]
-    for index, variable in enumerate(variables):
+        is_fused = (
+            isinstance(group.optimizer, _train.AdamOptimizer)
+            and "/job:ps" not in variables[0].device
+        )
         # Keras applies momentum to the rows of an embedding that the batch did not use, too.
-        is_keras = name_of(variable) in keras_weights
-        if variable.constraint or (is_keras and not isinstance(optimizer, _EXACT_WHEN_SPARSE)):
+        is_keras = name_of(variable) in keras_weights and not isinstance(
+            group.optimizer, _EXACT_WHEN_SPARSE
+        )
+        if is_fused or is_keras or variable.constraint:
             gradients[index] = tf.convert_to_tensor(gradients[index])
     if hparams.clip_grad_norm:
         gradients, _ = tf.clip_by_global_norm(gradients, hparams.clip_grad_norm)
 
-    decays = []
-    for index, variable in enumerate(variables):
-        if hparams.weight_decay and variable.shape.rank > 1:  # Biases and scales do not decay.
+    decays, members = [], dict[Group, GradientsAndVariables]()
+    for gradient, variable, group in zip(gradients, variables, groups, strict=True):
+        if group.weight_decay and variable.shape.rank > 1:  # Biases and scales do not decay.
             with tf.device(variable.device):  # An embedding table stays on its parameter server.
-                decay = hparams.weight_decay * variable
-                if getattr(optimizer, "decoupled_weight_decay", False):
-                    decays.append(variable.assign_sub(learning_rate * decay, read_value=False))
+                decay = group.weight_decay * variable
+                if getattr(group.optimizer, "decoupled_weight_decay", False):
+                    decays.append(
+                        variable.assign_sub(group.learning_rate * decay, read_value=False)
+                    )
                 else:
-                    gradients[index] = tf.convert_to_tensor(gradients[index]) + decay
+                    gradient = tf.convert_to_tensor(gradient) + decay
+        members.setdefault(group, []).append((gradient, variable))
     with tf.control_dependencies(decays):
-        applied = optimizer.apply_gradients(list(zip(gradients, variables, strict=True)))
+        applied = tf.group(
+            [group.optimizer.apply_gradients(each) for group, each in members.items()]
+        )
 
     projections = []
     for variable in variables:

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import tensorflow as tf
 
 from t2x.errors import UsageError
+from t2x.estimator import tf2_semantics
 from t2x.layers import computation
 
 # The stateful ops that give the same result when they run a second time within a step.
@@ -17,6 +18,9 @@ class HasDraws(Protocol):
     """The source of a model's random seeds, which counts them in `draws`."""
 
     draws: Iterator[int]
+
+    def seed(self) -> tf.Tensor:
+        """Returns the next seed."""
 
 
 def call_checkpointed(
@@ -49,7 +53,12 @@ def call_checkpointed(
             with tf.control_dependencies([upstream]):  # Otherwise it would run in the forward pass.
                 again = [tf.identity(each) for each in tensors]
             later_draws, seeds.draws = seeds.draws, same_draws
-            output = call(again)
+            # The gradient is built after the model, and its code must mean the same again.
+            with (
+                tf2_semantics.elementwise_equality(),
+                tf2_semantics.repeatable_randomness(lambda: seeds.seed),
+            ):
+                output = call(again)
             seeds.draws = later_draws
             found = tf.gradients(output, [*again, *variables], upstream)
             return (found[: len(again)], found[len(again) :]) if variables else found
@@ -64,6 +73,6 @@ def _check_repeatable(ops: list[tf.Operation]) -> None:
         if op.op_def.is_stateful and op.type not in _REPEATABLE:
             raise UsageError(
                 f"gradient_checkpointing runs each Transformer block twice, but its op {op.name}"
-                " would not give the same result again. Use Model.dropout or Model.seed for"
-                " random numbers in a block, or turn gradient_checkpointing off."
+                " would not give the same result again. Move it out of the block, or turn"
+                " gradient_checkpointing off."
             )

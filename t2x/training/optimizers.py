@@ -44,7 +44,7 @@ def adafactor(learning_rate: tf.Tensor, hparams: HParams) -> Optimizer:
 
 @registry.register_optimizer
 def muon(learning_rate: tf.Tensor, hparams: HParams) -> Optimizer:
-    """Muon (Jordan et al. 2024) for the variables named kernel, and AdamW for the others."""
+    """Muon (Jordan et al. 2024) for the kernels of hidden layers, and AdamW for the other variables."""
     betas = hparams.optimizer_adam_beta1, hparams.optimizer_adam_beta2
     momentum = hparams.optimizer_momentum_momentum
     return _decoupled(Muon(learning_rate, momentum, *betas, hparams.optimizer_adam_epsilon))

@@ -53,16 +53,13 @@ def test_a_run_without_a_seed_records_one_and_can_move():
     assert_same("run", "moved here")
 
 
-@pytest.mark.slow
-def test_stateful_random_ops_are_named(said):
+def test_a_model_fns_stateful_random_ops_are_named(said):
     @registry.register_model
-    class Stateful(toys.Net):
-        def dropout(self, values, rate):
-            return tf.nn.dropout(values, 0.5, name="my_dropout")
+    def stateful(features, labels, mode, params):
+        noisy = {**features, "x": tf.nn.dropout(features["x"], 0.5, name="my_dropout")}
+        return toys.plain(noisy, labels, mode, params)
 
-    train(hparams=NOISY, iterations_per_loop=2)
-    assert "stateful random" not in said()
-    train("other", model="stateful")
+    train(model="stateful", train_steps=1, schedule="train")
     assert "stateful random ops exactly: my_dropout/" in said()
 
 

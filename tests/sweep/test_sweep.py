@@ -11,9 +11,10 @@ import t2x
 from t2x import registry
 from t2x.cli import sweep, trainer
 from t2x.config.overrides import format_overrides, resolve
+from t2x.report.summary import find_runs
 from t2x.run_dir.best import Goal
 from t2x.sweep.ledger import Ledger, Trial
-from t2x.sweep.search import Search
+from t2x.sweep.search import Search, best_score, mean_of
 
 pytestmark = pytest.mark.usefixtures("warm_children")
 LOSS = Goal("eval", "loss", True)
@@ -96,7 +97,8 @@ def test_a_sweep_survives_a_failure_and_an_interruption_and_its_best_trial_is_re
         "finished",
         "finished",
     ]
-    best, command = capsys.readouterr().out.splitlines()
+    *_, advice, best, command = capsys.readouterr().out.splitlines()
+    assert "Another seed may change the order" in advice
     assert "trial-2" in best and trainer.main(shlex.split(command)[1:]) == 0
     assert_same("trial-2", "../sweep-best", 1e-6)
 
@@ -134,3 +136,25 @@ def test_a_sweep_stops_when_its_evaluation_file_has_changed(said):
     Path("eval.csv").write_text(rows)
     assert sweep.main([*given, "--trials=2"]) == 0
     assert [trial.state for trial in Ledger.read(Path("sweep")).trials] == ["finished"] * 2
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("warm_children")
+def test_settings_are_ranked_by_their_mean_over_seeds(capsys):
+    given = flags(**TOY, seeds=2, train_steps=2, parallel=2)
+    assert sweep.main([*given, "--output_dir=sweep", "--prune"]) == 2
+    assert sweep.main([*given, "--output_dir=sweep"]) == 0
+    runs = find_runs(["sweep"])
+    assert [run.settings["random_seed"] for run in runs] == [1, 2]
+    mean = sum(run.scores("eval")["loss"] for run in runs) / 2
+    assert f"a mean loss over 2 seeds of {mean:.4g}" in (output := capsys.readouterr().out)
+    assert " ± " in output
+
+    # The best single run belongs to the worse setting.
+    goal, ranges = Goal("eval", "loss", True), {"x": {"choices": [1, 2, 3]}}
+    ledger = Ledger({"seeds": 2}, ".", ranges)
+    for number, score in enumerate([0.1, 0.9, 0.3, 0.4, 0.5]):
+        hparams = Search(ledger, "grid", goal, 0).suggest()
+        ledger.trials.append(Trial(number, hparams, "finished", [[1, score]]))
+    assert [trial.hparams["x"] for trial in ledger.trials] == [1, 1, 2, 2, 3]
+    assert [best_score(mean_of(each, goal), goal) for each in ledger.settings()[:2]] == [0.5, 0.35]

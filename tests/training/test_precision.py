@@ -131,7 +131,12 @@ def test_checkpointing_trains_t5s_position_bias_and_lora(published, tmp_path, lo
     assert change("true").any()
 
 
-def test_checkpointing_refuses_a_block_with_its_own_random_numbers(said):
+def test_a_checkpointed_block_draws_and_compares_as_it_did_unless_it_has_state(said):
+    def noise(x):
+        return tf.nn.dropout(x, 0.5) * tf.cast(x == x + 0, tf.float32)
+
+    blocks = [noise]
+
     @registry.register_model
     class Noisy(t2x.Model):
         def build(self):
@@ -140,11 +145,16 @@ def test_checkpointing_refuses_a_block_with_its_own_random_numbers(said):
                 3,
                 1,
                 attention=lambda name, width: layers.SelfAttention(name, width, 1),
-                feed_forward=lambda name, width: lambda x: tf.nn.dropout(x, 0.5),
+                feed_forward=lambda name, width: blocks[-1],
             )
 
         def loss(self, features, labels):
             return self.stack(features["x"][:, None])[0] ** 2
 
-    train(model="noisy", hparams="gradient_checkpointing=true", status=2)
+    given = {"model": "noisy", "schedule": "train", "train_steps": 3}
+    train("kept", **given)
+    train("again", hparams="gradient_checkpointing=true", **given)
+    assert_same("kept", "again", 1e-6)
+    blocks.append(lambda x: x + tf.numpy_function(lambda: np.float32(1), [], tf.float32))
+    train(hparams="gradient_checkpointing=true", status=2, **given)
     assert "would not give the same result again" in said()

@@ -21,9 +21,12 @@ from t2x.compat.tf1 import tf1_behavior
 from t2x.config.hparams import Values
 from t2x.config.overrides import Overrides
 from t2x.errors import UsageError
+from t2x.estimator import tf2_semantics
 from t2x.estimator.types import EstimatorSpec, Features, Labels, RunConfig
 from t2x.estimator.wrapping import wrapped
 from t2x.modeling.plain_model_fn import PlainModelFn
+
+_CALLS = ("t2x.model_calls",)
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,9 @@ class Tensor2TensorModelFn(PlainModelFn):
         settings.override_from_dict(
             {k: v for k, v in self.decode_hparams.values().items() if k != "top_k"}
         )
-        spec = self.model(hparams, features, mode, self._t2t_config(config, hparams), settings)
+        seeds = self._seeds() if mode == "train" else None
+        with tf2_semantics.repeatable_randomness(lambda: seeds):
+            spec = self.model(hparams, features, mode, self._t2t_config(config, hparams), settings)
         if mode == "infer":
             return self._with_t2x_predictions(spec, layout)
         context = trainer_lib.HookContext(estimator=None, problem=hparams.problem, hparams=hparams)
@@ -95,6 +100,14 @@ class Tensor2TensorModelFn(PlainModelFn):
             each for each in spec.evaluation_hooks if type(each) is not estimator.SummarySaverHook
         ]
         return spec._replace(evaluation_hooks=[*hooks, *self.model.t2t_class.eval_hooks(context)])
+
+    def _seeds(self) -> tf2_semantics.Seeds:
+        """Returns the seeds of one call's random ops, which differ by worker, micro-batch and step."""
+        calls = tf.compat.v1.get_collection_ref(_CALLS)
+        calls.append(None)
+        call = self.train_step.parallelism.worker * self.train_step.parallelism.local + len(calls)
+        step = tf.compat.v1.train.get_global_step().read_value()
+        return tf2_semantics.counted_seeds((self.seed % 2**31) << 32 | call << 20, step)
 
     def _t2t_hparams(self) -> hparam.HParams:
         if isinstance(self.problem, Tensor2TensorProblem):

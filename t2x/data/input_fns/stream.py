@@ -22,8 +22,9 @@ class InputFnStream(Stream):
 
     may_read_tables = True
 
+    @staticmethod
     def numbered_batches(
-        self, problem: Problem, hparams: HParams, seed: int, start: Position, shard: InputContext
+        problem: Problem, hparams: HParams, seed: int, start: Position, shard: InputContext
     ) -> tf.data.Dataset:
         assert isinstance(problem, InputFnProblem)
         batches = training_batches(problem, hparams, shard)

@@ -65,8 +65,9 @@ class Stream:
             tables.append(self.initializer)
         tf.compat.v1.add_to_collection(_COLLECTION, self)
 
+    @staticmethod
     def numbered_batches(
-        self, problem: Problem, hparams: HParams, seed: int, start: Position, shard: InputContext
+        problem: Problem, hparams: HParams, seed: int, start: Position, shard: InputContext
     ) -> tf.data.Dataset:
         """Returns the batches from `start` on, each with the two numbers of the next position."""
 
