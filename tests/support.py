@@ -1,5 +1,6 @@
 """Runs the commands, in this process or in real ones, and reads what they leave."""
 
+import http.client
 import json
 import os
 import re
@@ -126,3 +127,32 @@ class Process:
         # On SIGRTMIN, the stand-in kills the forked process and waits until it has gone.
         self.popen.send_signal(signal.SIGRTMIN if self._is_forked else signal.SIGKILL)
         self.popen.wait()
+
+
+class Server(Process):
+    """t2x-serve on a free port of loopback, once it answers."""
+
+    def __init__(self, run="run", env=None, **values):
+        super().__init__("serve", flags(output_dir=run, port=0, **values), env)
+        self.wait_for("Serving at")
+        self.port = int(re.search(r":(\d+)/v1", self.output)[1])
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    def call(self, path, body=None, **headers):
+        """Returns the status and the JSON or the text of the answer. With a body, it posts."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
+        sent = json.dumps(body).encode() if isinstance(body, dict | list) else body
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        connection.request("GET" if body is None else "POST", path, sent, headers)
+        with connection.getresponse() as response:
+            text, self.headers = response.read().decode(), response.headers
+        connection.close()
+        return response.status, json.loads(text) if text.startswith("{") else text
+
+    def ask(self, *instances, **headers):
+        return self.call("/v1/models/default:predict", {"instances": instances}, **headers)
+
+    def predict(self, *instances):
+        status, answer = self.ask(*instances)
+        assert status == 200, answer
+        return answer["predictions"]

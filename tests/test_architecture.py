@@ -18,7 +18,7 @@ import t2x
 LAYERS = [
     *("system", "config", "remote", "estimator", "keras_graph", "run_dir", "metrics", "data"),
     *("layers", "tasks", "decoding", "training", "modeling", "pretrained", "cluster", "inference"),
-    *("export", "hooks", "experiment", "sweep", "report", "models", "cli", "compat"),
+    *("export", "serving", "hooks", "experiment", "sweep", "report", "models", "cli", "compat"),
 ]
 MAY_USE_PRIVATE_APIS = ("estimator", "keras_graph", "compat")
 # An import, a string and a comment all count. The class T2TExperiment is t2x's own.

@@ -165,6 +165,24 @@ class Tables(t2x.Model):
         return (tf.reduce_sum(rows * scale, 1) - tf.cast(features["id"] % 2, tf.float32)) ** 2
 
 
+@registry.register_model
+class Bag(t2x.Model):
+    """Adds up the logits of a text's tokens, and of its padding too."""
+
+    def build(self):
+        shape = [self.description.vocab_size, self.description.num_classes]
+        self.table = tf.Variable(tf.random.normal(shape, stddev=0.1), name="table")
+
+    def logits(self, features):
+        return tf.reduce_sum(tf.gather(self.table, features["inputs"]), 1)
+
+    def loss(self, features, labels):
+        return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, self.logits(features))
+
+    def predict(self, features):
+        return t2x.layers.class_predictions(self.logits(features))
+
+
 @registry.register_ranged_hparams
 def toy_rates(rhp):
     rhp.set_discrete("learning_rate", [-1.0, 0.001, 0.05])

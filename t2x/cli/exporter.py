@@ -23,7 +23,7 @@ class ExportFlags(OptionGroup):
     )
     format: str = option(
         "saved_model",
-        "saved_model, ctranslate2, huggingface or peft for a --pretrained run, or your own.",
+        "saved_model, onnx, ctranslate2, huggingface or peft for a --pretrained run, or your own.",
     )
     export_options: Overrides = option("", "Options of the format to override, such as int8=true.")
     int8: bool = option(False, "Quantize the weights to 8 bits. It sets the export option int8.")
@@ -32,7 +32,8 @@ class ExportFlags(OptionGroup):
 COMMAND = Command(
     "t2x-exporter",
     "Writes a SavedModel that loads without t2x. The decode hparams are fixed in it.\n"
-    "--format writes a folder for CTranslate2 or for transformers instead.",
+    "--format writes a folder for ONNX Runtime, CTranslate2 or transformers instead.\n"
+    "Each export is compared with the run on a few real examples.",
     [ExportFlags],
     shared=(
         "output_dir",

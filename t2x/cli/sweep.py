@@ -119,7 +119,7 @@ def _sweep(run: RunDir, ledger: Ledger) -> None:
         raise UsageError(
             f"{options.hparams_range} has changed. Undo that, or use a new --output_dir."
         )
-    # All settings have the same seeds, so that they differ only in their hparams and the best can be repeated.
+    # All settings share the seeds, so they differ only in their hparams, and can be repeated.
     seed = (
         secrets.randbelow(2**30) if settings.run.random_seed is None else settings.run.random_seed
     )

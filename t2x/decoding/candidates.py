@@ -28,6 +28,7 @@ def sampled_ids(
     top_p: float,
     excluded_id: int | None,
     seed: tf.Tensor,
+    position: tf.Tensor | int,
 ) -> tf.Tensor:
     """Draws one id other than `excluded_id` for each row. Returns `[rows, 1]`."""
     if excluded_id is not None:
@@ -42,6 +43,7 @@ def sampled_ids(
         is_needed = tf.cumsum(tf.nn.softmax(ranked), 1, exclusive=True) < top_p
         lowest = tf.reduce_min(tf.where(is_needed, ranked, ranked[:, :1]), 1, keepdims=True)
         logits = tf.where(logits < lowest, IMPOSSIBLE, logits)
+    seed += tf.stack([0, tf.cast(position, tf.int64) * 2**32])
     ids = tf.random.stateless_categorical(logits, 1, seed, tf.int32)
     return ids if excluded_id is None else ids + tf.cast(ids >= excluded_id, tf.int32)
 

@@ -9,9 +9,10 @@ from t2x.config.hparams import Values
 from t2x.decoding.candidates import gather_columns
 from t2x.decoding.constraints import Constraints
 from t2x.decoding.loop import Nest
-from t2x.decoding.search import TokensToLogits, beam_search, sample
+from t2x.decoding.search import TokensToLogits, beam_search, sample, steered
 
 _CUT_COUNTS = ("t2x.cut_counts",)
+CHOOSER = ("t2x.chooser",)  # A graph with a `Chooser` in this collection decodes by asking it.
 
 
 class SpecialIds(Protocol):
@@ -158,7 +159,9 @@ def _search(
     """Runs the search that the decode hparams choose, with further keyword `arguments`."""
     if hp.max_length:
         max_lengths = tf.minimum(max_lengths, hp.max_length)
-    if hp.sampling_temp:
+    if choosers := tf.compat.v1.get_collection(CHOOSER):
+        search = functools.partial(steered, choose=choosers[0])
+    elif hp.sampling_temp:
         search = functools.partial(
             sample,
             seed=seed,

@@ -39,7 +39,8 @@ class DecodingLoop:
 
     Attributes:
         tokens_to_logits: The model's step function.
-        propose: Maps the logits and the position to candidate ids, `[rows, candidates]`.
+        propose: Maps the logits, the position and each example's row in the original batch to
+            candidate ids, `[rows, candidates]`.
         beam_size: The number of hypotheses to keep for each example.
         alpha: The exponent of the length penalty.
         all_beams: Whether to go on until no ended hypothesis can be beaten, not only the best one.
@@ -51,7 +52,7 @@ class DecodingLoop:
     """
 
     tokens_to_logits: Step
-    propose: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+    propose: Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]
     beam_size: int
     alpha: float
     all_beams: bool
@@ -82,7 +83,9 @@ class DecodingLoop:
             logits, cache = self.tokens_to_logits(last_ids, position, cache, now.memory)
             forced = tf.repeat(tf.gather(forced_ids[:, position], now.index), beam_size)
             logits, banned = self._constrain(logits, now, position, prefix_lengths)
-            candidates = self._candidates(logits, banned, position, forced[:, None])
+            allowed = logits if banned is None else tf.where(banned, IMPOSSIBLE, logits)
+            proposed = self.propose(allowed, position, now.index)
+            candidates = self._candidates(logits, banned, proposed, forced[:, None])
             alive, ended, parents = self._extend(now, *candidates, position + 1)
             results = Beams(
                 *map(tf.tensor_scatter_nd_update, results, [now.index[:, None]] * 2, ended)
@@ -151,12 +154,11 @@ class DecodingLoop:
         return penalized(logits, history, constraints.repetition_penalty), banned
 
     def _candidates(
-        self, logits: tf.Tensor, banned: tf.Tensor | None, position: tf.Tensor, forced: tf.Tensor
+        self, logits: tf.Tensor, banned: tf.Tensor | None, proposed: tf.Tensor, forced: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns each row's possible next ids and their log-probabilities, `[rows, candidates]`."""
         is_forced = tf.not_equal(forced, _NOT_FORCED)
-        allowed = logits if banned is None else tf.where(banned, IMPOSSIBLE, logits)
-        ids = tf.where(is_forced, forced, self.propose(allowed, position))
+        ids = tf.where(is_forced, forced, proposed)
         # On a CPU, tf.nn.log_softmax takes several times as long as this.
         log_probs = gather_columns(logits, ids) - softmax_and_log_normalizer(logits)[1][:, None]
         # A prefix is given, so it adds nothing to the score.

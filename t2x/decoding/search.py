@@ -1,14 +1,19 @@
 """Beam search, greedy decoding and sampling, with explicit settings."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeAlias
 
+import numpy as np
 import tensorflow as tf
 
 from t2x.decoding.candidates import sampled_ids, top_ids
 from t2x.decoding.constraints import Constraints
 from t2x.decoding.loop import DecodingLoop, Nest
 from t2x.errors import UsageError
+
+# Takes the unfinished examples' logits, their rows in the batch, and whether each must end now.
+# Returns an int32 id for each.
+Chooser: TypeAlias = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
 class TokensToLogits(Protocol):
@@ -93,7 +98,7 @@ def beam_search(
             f"beam_size must be 1 or more and alpha 0 or more, not {beam_size} and {alpha}."
         )
 
-    def propose(logits: tf.Tensor, position: tf.Tensor) -> tf.Tensor:
+    def propose(logits: tf.Tensor, position: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
         return top_ids(logits, (2 + len(end_ids)) * beam_size + 1)  # One of them may be padding.
 
     loop = DecodingLoop(
@@ -208,9 +213,35 @@ def sample(
     seed = tf.cast(seed, tf.int64)
     excluded_id = None if pad_id == eos_id else pad_id
 
-    def propose(logits: tf.Tensor, position: tf.Tensor) -> tf.Tensor:
-        step_seed = seed + tf.stack([0, tf.cast(position, tf.int64) * 2**32])
-        return sampled_ids(logits, temperature, top_k, top_p, excluded_id, step_seed)
+    def propose(logits: tf.Tensor, position: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
+        return sampled_ids(logits, temperature, top_k, top_p, excluded_id, seed, position)
+
+    loop = DecodingLoop(
+        tokens_to_logits, propose, 1, alpha, False, eos_id, pad_id, constraints, end_ids=end_ids
+    )
+    return loop.run(cache, memory, max_lengths, bos_id, prefixes)
+
+
+def steered(
+    tokens_to_logits: TokensToLogits,
+    cache: Nest,
+    max_lengths: tf.Tensor,
+    *,
+    choose: Chooser,
+    bos_id: tf.Tensor | int,
+    eos_id: int,
+    pad_id: int,
+    alpha: float,
+    constraints: Constraints | None,
+    end_ids: Sequence[int],
+    memory: Nest = (),
+    prefixes: tf.Tensor | None = None,
+) -> dict[str, tf.Tensor]:
+    """Works like `sample`, but asks a Python function for each id, as a server that streams must."""
+
+    def propose(logits: tf.Tensor, position: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
+        is_last = position >= tf.gather(max_lengths, index)
+        return tf.reshape(tf.numpy_function(choose, [logits, index, is_last], tf.int32), [-1, 1])
 
     loop = DecodingLoop(
         tokens_to_logits, propose, 1, alpha, False, eos_id, pad_id, constraints, end_ids=end_ids

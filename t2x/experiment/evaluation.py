@@ -15,6 +15,7 @@ from t2x.estimator.types import Estimator, EvalSpec, InputFn, Scores
 from t2x.experiment.best_checkpoint import BestCheckpoint
 from t2x.experiment.prediction import Prediction
 from t2x.experiment.run_config import RunConfig
+from t2x.inference import samples
 from t2x.inference.inputs import EvalInput
 from t2x.inference.outputs import caveats, examples_of, unseen_scores
 from t2x.inference.scorer import Scorer
@@ -279,6 +280,8 @@ class Evaluator:
             decoder = self.prediction.decoder
             decoder.inference.restore(checkpoint)
             records = decoder.decode_set(input_fn, steps)
+            if eval_set == self.sets[0]:
+                samples.save(Path(self._config.model_dir), decoder.samples)
             scores.update(problem.score(records))
             if not steps:  # The first batches are not the first examples.
                 scores.update(unseen_scores(problem, records, coverage))

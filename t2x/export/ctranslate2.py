@@ -3,10 +3,13 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
+
 from t2x import registry
 from t2x.data.types import Options
 from t2x.data.vocab.vocabulary import Vocabulary
-from t2x.errors import UsageError
+from t2x.errors import UsageError, require
+from t2x.export import agreement
 from t2x.export.ctranslate2_stacks import Spec, specs
 from t2x.export.exporter import Exporter, TrainedModel
 from t2x.pretrained import classifier
@@ -16,6 +19,8 @@ from t2x.system import storage, url_secrets
 @registry.register_exporter("ctranslate2")
 class CTranslate2(Exporter):
     """A folder for CTranslate2, with the run's assets and any classifier's last layer."""
+
+    runtime = "CTranslate2"
 
     def default_options(self) -> Options:
         return {"int8": False}
@@ -49,6 +54,41 @@ class CTranslate2(Exporter):
                 "labels": classifier.labels(problem),
             }
             storage.write_json(folder / "classifier.json", layer)
+
+    def compare(self, trained: TrainedModel, folder: Path) -> agreement.Pairs:
+        library, vocabulary = (
+            require("ctranslate2", "ctranslate2"),
+            trained.problem.text_vocabulary(),
+        )
+        assert vocabulary
+        is_published, path = bool(trained.hparams.pretrained_from), str(folder)
+
+        def tokens(ids: list[int]) -> list[list[str]]:
+            return [[vocabulary.tokens[n] for n in ids]]
+
+        def translated(read: list[int], written: list[int]) -> float:
+            texts = tokens(read if is_published else read[:-1]), tokens(written[:-1])
+            return sum(model.score_batch(*texts, max_input_length=0)[0].log_probs)
+
+        def continued(read: list[int], written: list[int]) -> float:
+            prompt = (read[:-1] or read) if is_published else [vocabulary.eos_id, *read[:-1]]
+            (result,) = model.score_batch(tokens(prompt + written), max_input_length=0)
+            return sum(result.log_probs[-len(written) :])
+
+        def encoded(inputs: dict[str, np.ndarray]) -> np.ndarray:
+            segments = inputs["token_type_ids"].tolist() if trained.hparams.num_segments else None
+            result = model.forward_batch(inputs["input_ids"].tolist(), token_type_ids=segments)
+            pooled = result.pooler_output
+            hidden = np.array(result.last_hidden_state if pooled is None else pooled)
+            layer = storage.read_json(folder / "classifier.json")
+            return hidden @ np.transpose(layer["weight"]) + layer["bias"] if layer else hidden
+
+        if classifier.task_of(trained.problem) not in agreement.GENERATING:
+            model = library.Encoder(path)
+            return agreement.compare_encoder(trained, encoded)
+        has_source = (folder / "shared_vocabulary.json").exists()
+        model = (library.Translator if has_source else library.Generator)(path)
+        return agreement.compare_generator(trained, translated if has_source else continued)
 
 
 def _add_vocabulary(spec: Spec, vocabulary: Vocabulary, size: int) -> None:

@@ -1,18 +1,24 @@
 """`t2x.Exporter`, and the one function through which every format is written."""
 
 import abc
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from t2x import registry
 from t2x.config.hparams import Values, overridden
 from t2x.config.options import DeviceOptions, absolute
 from t2x.config.overrides import Overrides
-from t2x.data.types import Options
+from t2x.data.types import Arrays, Options
 from t2x.data.vocab.classes import Classes
-from t2x.errors import UsageError
+from t2x.errors import RunError, UsageError
+from t2x.export.agreement import difference
+from t2x.inference import samples
+from t2x.inference.composite import by_name, count_examples
+from t2x.inference.decoder import Decoder
 from t2x.inference.predictor import Predictor
 from t2x.inference.saved import opened_run
 from t2x.inference.sessions import LocalRunConfig
@@ -24,6 +30,12 @@ from t2x.run_dir.directory import RunDir
 from t2x.system import ownership
 from t2x.system.console import log
 from t2x.system.urls import with_urls
+
+_TOLERANCE, _INT8_TOLERANCE = 1e-3, 0.25
+
+
+class NoCheck(Exception):
+    """An export cannot be compared with its run, for the reason in the message."""
 
 
 class TrainedModel:
@@ -48,6 +60,29 @@ class TrainedModel:
         """Returns a `Predictor` of this checkpoint, for instance to check what was exported."""
         overrides = {name: self.decode_hparams[name] for name in overridden(self.decode_hparams)}
         return Predictor(self.config.model_dir, overrides, str(self.checkpoint.prefix))
+
+    @functools.cached_property
+    def samples(self) -> list[Arrays]:
+        """A few batches of real features. The run keeps some, or else they come from its eval data."""
+        batches = samples.load(Path(self.config.model_dir))
+        try:
+            batches = batches or samples.from_data(self.model_fn)
+        except (
+            Exception
+        ) as error:  # The data may be gone, and a user's problem may fail in any way.
+            raise NoCheck(f"the run's eval data cannot be read ({str(error)[:200]})") from error
+        return [samples.to_predict_from(self.problem, each) for each in batches]
+
+    def sample_predictions(
+        self, model_fn: BaseModelFn | None = None
+    ) -> list[tuple[Arrays, dict[str, np.ndarray]]]:
+        """Returns each of the `samples` with the model's predictions for it, by name."""
+        batches, decoder = self.samples, Decoder(model_fn or self.model_fn, self.config)
+        with (inference := decoder.inference).session:
+            inference.restore(self.checkpoint)
+            with inference.running() as run:
+                found = [run(inference.spec.predictions, decoder.feeds(each)) for each in batches]
+        return list(zip(batches, map(by_name, found), strict=True))
 
     @property
     def class_names(self) -> list[str]:
@@ -75,22 +110,25 @@ class TrainedModel:
 
 
 class Exporter(abc.ABC):
-    """The base class of export formats. A subclass defines `write`.
+    """The base class of export formats. A subclass defines `write`, and `compare` to have it checked.
 
     Args:
         options: The value of --export_options.
 
     Attributes:
-        options: `default_options`, with those applied.
+        options: `default_options`, with those applied. Every format has the option `tolerance`.
+        runtime: The name of what `compare` runs the export in.
         uses_decode_hparams: Whether the export holds the decode hparams. If not, they are refused.
     """
 
     uses_decode_hparams = False
+    runtime = "its runtime"
     # Inside a run directory, these files are t2x's even without a record of ownership.
     _earlier_files: Sequence[str] = ()
 
     def __init__(self, options: Overrides = "") -> None:
-        self.options = Values("export option", self.default_options()).parse(options).freeze()
+        defaults = {"tolerance": 0.0, **self.default_options()}
+        self.options = Values("export option", defaults).parse(options).freeze()
 
     def default_options(self) -> Options:
         """Returns the names and defaults of the options that --export_options may set."""
@@ -103,6 +141,14 @@ class Exporter(abc.ABC):
         Raises:
             UsageError: If the format does not suit the model.
         """
+
+    def compare(self, trained: TrainedModel, folder: Path) -> Iterable[tuple[ArrayLike, ArrayLike]]:
+        """Runs the written files on `trained.samples`, and yields each output of the run with theirs.
+
+        t2x keeps the export only if they agree. Numbers may differ by the option `tolerance`, relative
+        to the largest if that is over 1. The default is 0.001, or 0.25 with the option `int8`.
+        """
+        raise NoCheck(f"{type(self).__name__} does not define compare")
 
     def _target(
         self, trained: TrainedModel, name: str, export_dir: Path | None, is_chosen: bool
@@ -140,6 +186,29 @@ def write(
             )
         if trained.problem.thresholds:
             trained.problem.thresholds.save(partial)
+        _check(exporter, trained, partial)
+
+
+def _check(exporter: Exporter, trained: TrainedModel, folder: Path) -> None:
+    """Reports how far an export is from the run, and raises a RunError if that is too far."""
+    options = exporter.options
+    tolerance = options.tolerance or (_INT8_TOLERANCE if options.get("int8") else _TOLERANCE)
+    try:
+        differences = [difference(*pair) for pair in exporter.compare(trained, folder)]
+        if not differences:
+            raise NoCheck("t2x cannot make its inputs")
+    except NoCheck as reason:
+        log.warning(f"The export was not compared with the run, because {reason}.")
+        return
+    said = f"In {exporter.runtime} the export differs from the run by {max(differences):.2g}"
+    if max(differences) > tolerance:
+        fix = "Leave out --int8" if options.get("int8") else "Choose another --format"
+        raise RunError(
+            f"{said}, which is over the tolerance of {tolerance:g}, so it was not kept. {fix}, or accept"
+            " the difference with --export_options=tolerance=NUMBER."
+        )
+    count = sum(map(count_examples, trained.samples))
+    log.info(f"{said} on {count} real examples. The tolerance is {tolerance:g}.")
 
 
 def export(

@@ -6,11 +6,15 @@ import numpy as np
 
 from t2x import registry
 from t2x.data.problem import Problem
-from t2x.data.vocab import pretrained, sentence_models
+from t2x.data.vocab import pretrained
 from t2x.errors import UsageError, require
+from t2x.export import agreement, torch_runtime
 from t2x.export.exporter import Exporter, TrainedModel
+from t2x.export.text_files import fit_text_settings
+from t2x.inference.decoder import Decoder
 from t2x.pretrained import classifier, published
 from t2x.pretrained.family import Family
+from t2x.pretrained.loading import load_weights
 from t2x.system import storage
 
 
@@ -37,10 +41,28 @@ class HuggingFace(Exporter):
                 f" {family.class_name(task)} has no place for. Export it with --format=saved_model."
             )
         pretrained.copy_files(source, folder)
-        _fit_text_settings(trained, source, folder)
+        fit_text_settings(trained, source, folder)
         storage.write_json(folder / "config.json", config)
         save_file = require("safetensors.numpy", "pretrained").save_file
         save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+
+    @property
+    def runtime(self) -> str:  # type: ignore[override]
+        return "transformers" if torch_runtime.is_installed() else "t2x, since PyTorch is missing,"
+
+    def compare(self, trained: TrainedModel, folder: Path) -> agreement.Pairs:
+        if torch_runtime.is_installed():
+            family, _ = family_of_run(trained, "huggingface")
+            yield from torch_runtime.compare(trained, torch_runtime.load(trained, family, folder))
+            return
+        exported = trained.hparams.copy().parse({"pretrained_from": str(folder)})
+        decoder = Decoder(trained.model_fn, trained.config)
+        with (inference := decoder.inference).session:
+            inference.initialize(lambda: load_weights(exported, trained.problem))
+            for batch, expected in trained.sample_predictions():
+                with inference.running() as run:
+                    found = run(inference.spec.predictions, decoder.feeds(batch))
+                yield from ((v, found[k]) for k, v in expected.items() if v.dtype.kind == "f")
 
 
 def family_of_run(trained: TrainedModel, format_name: str) -> tuple[Family, Path]:
@@ -64,23 +86,3 @@ def take_classifier(
         return {}
     kernel, bias = values.pop(classifier.KERNEL), values.pop(classifier.BIAS)
     return classifier.tensors(layer, kernel, bias, problem)
-
-
-def _fit_text_settings(trained: TrainedModel, source: Path, folder: Path) -> None:
-    """Changes the copies of the published files where the run reads or ends a text in its own way."""
-    problem, hparams = trained.problem, trained.hparams
-    task, limit = classifier.task_of(problem), problem.input_limit(hparams)
-    if task == "embedding":
-        sentence_models.complete_export(folder, hparams.hidden_size, limit)
-    else:
-        for name in pretrained.SENTENCE_FILES:
-            storage.remove(folder / Path(name).parts[0])
-    if task == "tagging":
-        pretrained.add_prefix_space(pretrained.load_tokenizer(source)).save_pretrained(folder)
-    elif task == "chat":
-        settings = {**pretrained.generation_config(source), "_from_model_config": False}
-        settings["eos_token_id"] = problem.describe().end_ids
-        storage.write_json(folder / "generation_config.json", settings)
-    elif limit and task not in ("text_to_text", "language_modeling"):  # For `truncation=True`.
-        settings = pretrained.read_config(source, "tokenizer_config.json")
-        storage.write_json(folder / "tokenizer_config.json", settings | {"model_max_length": limit})

@@ -7,9 +7,10 @@ import numpy as np
 
 from t2x import registry
 from t2x.errors import UsageError, require
-from t2x.export.exporter import Exporter, TrainedModel
+from t2x.export import agreement, torch_runtime
+from t2x.export.exporter import Exporter, NoCheck, TrainedModel
 from t2x.export.huggingface import family_of_run, take_classifier
-from t2x.pretrained import classifier
+from t2x.pretrained import classifier, hub
 from t2x.pretrained.family import Family, Weight
 from t2x.pretrained.weight_files import WeightFiles
 from t2x.system import storage
@@ -26,6 +27,8 @@ _TASK_TYPES = {
 @registry.register_exporter("peft")
 class Peft(Exporter):
     """An adapter for PEFT, of a --pretrained run with LoRA: its updates and its head."""
+
+    runtime = "PEFT"
 
     def write(self, trained: TrainedModel, folder: Path) -> None:
         hparams, (family, _) = trained.hparams, family_of_run(trained, "peft")
@@ -85,6 +88,20 @@ class Peft(Exporter):
         storage.write_json(folder / "adapter_config.json", config)
         if whole:
             storage.write_json(folder / "labels.json", classifier.labels(trained.problem))
+
+    def compare(self, trained: TrainedModel, folder: Path) -> agreement.Pairs:
+        if not torch_runtime.is_installed("peft"):
+            raise NoCheck("that needs torch and peft, which are not installed")
+        (family, _), labels = (
+            family_of_run(trained, "peft"),
+            storage.read_json(folder / "labels.json"),
+        )
+        source = hub.model_folder(trained.hparams.pretrained_from)
+        base = torch_runtime.load(
+            trained, family, source, **{"num_labels": len(labels)} if labels else {}
+        )
+        model = require("peft", "pretrained").PeftModel.from_pretrained(base, folder).eval()
+        return torch_runtime.compare(trained, model)
 
 
 def _check_base(

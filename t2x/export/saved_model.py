@@ -1,6 +1,5 @@
 """Writes a SavedModel that loads without t2x."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import tensorflow as tf
@@ -12,9 +11,13 @@ from t2x.data.types import Options
 from t2x.data.vocab.classes import Classes
 from t2x.errors import UsageError
 from t2x.estimator.internals import function_nodes
-from t2x.estimator.types import EstimatorSpec, Features, Hook
+from t2x.estimator.types import EstimatorSpec, Features
+from t2x.export import agreement
 from t2x.export.exporter import Exporter, TrainedModel
 from t2x.export.serving_inputs import ServingInputs, dense_by_name, describe_features
+from t2x.export.text_files import write_text_files
+from t2x.inference import samples
+from t2x.inference.composite import by_name, feeds_of, inputs_read_by
 from t2x.inference.inference_session import InferenceSession
 from t2x.system.console import log
 
@@ -30,6 +33,7 @@ class SavedModel(Exporter):
     """A SavedModel in EXPORT_DIR/STEP, the layout that TensorFlow Serving watches."""
 
     uses_decode_hparams, _earlier_files = True, EXPORT_FILES
+    runtime = "TensorFlow"
 
     def default_options(self) -> Options:
         return {"examples": False}
@@ -44,8 +48,7 @@ class SavedModel(Exporter):
         inference = InferenceSession(trained.model_fn, "infer", make_inputs, trained.config)
         with inference.session, inference.graph.as_default():
             signatures = _all_signatures(inference.spec, trained.problem, made[0])
-            _refuse_python(inference.graph)
-            _refuse_hooks(inference.own_hooks)
+            refuse_what_needs_python(inference)
             inference.restore(trained.checkpoint)
             builder = _saved_model.Builder(str(folder))
             builder.add_meta_graph_and_variables(
@@ -61,6 +64,35 @@ class SavedModel(Exporter):
                 saver=inference.own_saver,
             )
             builder.save()
+        self._inference, self._inputs, self._signature = inference, made[0], signatures[_DEFAULT]
+        write_text_files(trained, folder / "assets.extra")
+
+    def compare(self, trained: TrainedModel, folder: Path) -> agreement.Pairs:
+        """Gives the run the features that Python makes, and the loaded export what a client would."""
+        inference, problem = self._inference, trained.problem
+        outputs = [each.name for each in self._signature.outputs.values()]
+        inference.session = tf.compat.v1.Session(graph=inference.graph)
+        inference.restore(trained.checkpoint)
+        with inference.session, tf.compat.v1.Session(graph=tf.Graph()) as loaded:
+            with inference.graph.as_default():
+                inference.reset()
+                wanted = inference.features
+                if isinstance(wanted, dict):
+                    wanted = inputs_read_by(
+                        list(map(inference.graph.get_tensor_by_name, outputs)), wanted
+                    )
+            _saved_model.load(loaded, [tf.saved_model.SERVING], str(folder))
+            for batch in trained.samples:
+                sent = self._inputs.values_for(batch)
+                if sent and problem.text_vocabulary() and "inputs_text" not in batch:
+                    batch = problem.encode(samples.texts_in(problem, batch))
+                feeds = {tensor.name: value for tensor, value in feeds_of(wanted, batch)}
+                given = (
+                    {self._inputs.receivers[k].name: v for k, v in sent.items()} if sent else feeds
+                )
+                yield from zip(
+                    inference.session.run(outputs, feeds), loaded.run(outputs, given), strict=True
+                )
 
     def _target(
         self, trained: TrainedModel, name: str, export_dir: Path | None, is_chosen: bool
@@ -120,8 +152,7 @@ def _classify_or_regress(
     spec: EstimatorSpec, problem: Problem, examples: tf.Tensor
 ) -> dict[str, Message]:
     """Builds the signature that a canned Estimator would have, if the outputs suit one."""
-    predictions = spec.predictions
-    named = predictions if isinstance(predictions, dict) else {"outputs": predictions}
+    named = by_name(spec.predictions)
     if "outputs" not in named or named["outputs"].shape.rank != 1:
         return {}
     served = _served(problem, named)
@@ -142,7 +173,7 @@ def _classify_or_regress(
 def _signatures(spec: EstimatorSpec, problem: Problem, receivers: _Tensors) -> dict[str, Message]:
     """Builds a SignatureDef for each of the spec's `export_outputs`."""
     kinds, predictions = estimator.export, spec.predictions
-    named = predictions if isinstance(predictions, dict) else {"outputs": predictions}
+    named = by_name(predictions)
     signatures = {}
     for key, output in spec.export_outputs.items():
         is_for_examples = isinstance(output, kinds.ClassificationOutput | kinds.RegressionOutput)
@@ -195,17 +226,16 @@ def _takes_examples(receivers: _Tensors) -> bool:
     return parses and [each.dtype for each in receivers.values()] == [tf.string]
 
 
-def _refuse_hooks(hooks: Sequence[Hook]) -> None:
+def refuse_what_needs_python(inference: InferenceSession) -> None:
+    """Raises a UsageError if the model predicts with hooks or with Python code."""
+    graph, hooks = inference.graph, inference.own_hooks
     reporting = (estimator.LoggingTensorHook, estimator.ProfilerHook)
     if names := [type(hook).__name__ for hook in hooks if not isinstance(hook, reporting)]:
         raise UsageError(
-            f"A SavedModel cannot run the model's prediction_hooks ({', '.join(names)}), so its"
+            f"An export cannot run the model's prediction_hooks ({', '.join(names)}), so its"
             " predictions could differ. Do their work in scaffold.saver or scaffold.local_init_op,"
             " leave them out, or use t2x.Predictor."
         )
-
-
-def _refuse_python(graph: tf.Graph) -> None:
     kinds = [(op.name, op.type) for op in graph.get_operations()]
     for name, kind in [*kinds, *((node.name, node.op) for node in function_nodes(graph))]:
         if "PyFunc" in kind:

@@ -2,16 +2,21 @@
 
 from typing import TypeAlias
 
+import numpy as np
 import tensorflow as tf
 
 from t2x import estimator
 from t2x.config.hparams import HParams
 from t2x.data.problem import Problem
+from t2x.data.record_problem import RecordProblem
+from t2x.data.types import Arrays
 from t2x.errors import UsageError
 from t2x.estimator.arguments import call_with_named_arguments, own_function
 from t2x.estimator.internals import replace_uses
 from t2x.estimator.types import AnyTensor, Features
+from t2x.inference import samples
 from t2x.inference.composite import components, inputs_read_by
+from t2x.tasks.tables.encoders import TableEncoder
 
 _Tensors: TypeAlias = dict[str, tf.Tensor]
 _Feature: TypeAlias = (
@@ -41,6 +46,7 @@ class ServingInputs:
 
     def __init__(self, problem: Problem, hparams: HParams, takes_examples: bool) -> None:
         self._problem, self._parsed_inputs = problem, dict[str, AnyTensor]()
+        self._spec: dict[str, _Feature] = {}
         self.alternatives: dict[str, _Tensors] = {}
         self.features: Features
         if receiver_fn := own_function(problem, "serving_input_receiver_fn"):
@@ -71,7 +77,7 @@ class ServingInputs:
             return {}
         inputs = inputs_read_by(outputs, self._parsed_inputs)
         given, pad_id = self._problem.example_features(), self._problem.describe().pad_id
-        spec = {
+        spec = self._spec = {
             name: given.get(name) or _feature_for(name, value, pad_id)
             for name, value in inputs.items()
         }
@@ -80,6 +86,19 @@ class ServingInputs:
             for placeholder, value in pairs:
                 replace_uses(placeholder, _converted(value, placeholder))
         return spec
+
+    def values_for(self, batch: Arrays) -> dict[str, np.ndarray] | None:
+        """Returns what a client would give the `receivers` for a batch of features, if t2x knows."""
+        if own_function(self._problem, "serving_input_receiver_fn"):
+            return None
+        if not self._parsed_inputs:
+            return values_to_send(self._problem, batch, self.receivers)
+        wanted = {name: self._parsed_inputs[name] for name in self._spec}
+        is_dense = all(isinstance(each, tf.Tensor) for each in wanted.values())
+        if not (is_dense and (values := values_to_send(self._problem, batch, wanted))):
+            return None
+        rows = (dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True))
+        return {"examples": np.array([_serialized(row, self._spec) for row in rows], object)}
 
     def _use(self, receiver: object) -> None:
         kinds = estimator.export
@@ -93,6 +112,40 @@ class ServingInputs:
             name: dense_by_name(tensors)
             for name, tensors in (receiver.receiver_tensors_alternatives or {}).items()
         }
+
+
+def values_to_send(
+    problem: Problem, batch: Arrays, inputs: _Tensors
+) -> dict[str, np.ndarray] | None:
+    """Undoes the encoding of a batch for a problem's `serving_inputs`, or returns None if it cannot."""
+    if problem.text_vocabulary() and any(each.dtype == tf.string for each in inputs.values()):
+        texts = [each.split("\t", len(inputs) - 1) for each in samples.texts_in(problem, batch)]
+        is_known = {*inputs} <= {"inputs", "second_inputs"} and {*map(len, texts)} == {len(inputs)}
+        return dict(zip(inputs, np.array(texts, object).T, strict=True)) if is_known else None
+    features = dense_by_name(batch if isinstance(batch, dict) else {"inputs": batch})
+    if inputs.keys() - features.keys():
+        return None
+    encoder = problem.composition.encoder if isinstance(problem, RecordProblem) else None
+    offsets = encoder.schema.offsets if isinstance(encoder, TableEncoder) else {}
+    values = {name: np.asarray(features[name]) for name in inputs}
+    if any((values[k].dtype == object) != (v.dtype == tf.string) for k, v in inputs.items()):
+        return None
+    return {k: v.astype(np.float64) + offsets[k] if k in offsets else v for k, v in values.items()}
+
+
+def _serialized(values: dict[str, np.ndarray], spec: dict[str, _Feature]) -> bytes:
+    example = tf.train.Example()
+    for name, value in values.items():
+        items, feature = np.ravel(value).tolist(), example.features.feature[name]
+        if spec[name].dtype == tf.string:
+            feature.bytes_list.value.extend(
+                map(tf.compat.as_bytes, np.ravel(np.array(value, object)))
+            )
+        elif spec[name].dtype == tf.float32:
+            feature.float_list.value.extend(items)
+        else:
+            feature.int64_list.value.extend(int(x) for x in items if x not in (b"", "") and x == x)
+    return example.SerializeToString()
 
 
 def dense_by_name(structure: object) -> _Tensors:

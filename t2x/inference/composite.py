@@ -117,6 +117,11 @@ def components(value: AnyTensor | Arrays) -> dict[str, tf.Tensor | np.ndarray]:
     return {"": value}
 
 
+def by_name(predictions: Arrays) -> dict[str, Arrays]:
+    """Returns a model's predictions as a dict. A bare one is named `outputs`."""
+    return predictions if isinstance(predictions, dict) else {"outputs": predictions}
+
+
 def count_examples(batch: Arrays) -> int:
     """Returns the size of the first part of a fetched batch that has a batch dimension."""
     if isinstance(batch, SparseValue | tf.SparseTensor):

@@ -13,7 +13,8 @@ from t2x.config.options import EvalSet
 from t2x.data.pipeline.token_batches import INDEX, plan_batches
 from t2x.data.problem import placeholders
 from t2x.data.types import Arrays, Decoded, RawInput, Specs
-from t2x.decoding.from_hparams import cut_counts
+from t2x.decoding.from_hparams import CHOOSER, cut_counts
+from t2x.decoding.search import Chooser
 from t2x.errors import UsageError
 from t2x.estimator.types import Features, InputFn, Labels
 from t2x.inference import composite
@@ -47,18 +48,27 @@ class Decoder:
         hparams: The run's hparams.
         decode_hparams: The settings of decoding.
         inference: The graph and its session. Restore a checkpoint there before decoding.
+        samples: The features of the first and the last batch of the latest set.
     """
 
-    def __init__(self, model_fn: BaseModelFn, config: LocalRunConfig) -> None:
+    def __init__(
+        self, model_fn: BaseModelFn, config: LocalRunConfig, chooser: Chooser | None = None
+    ) -> None:
+        """Builds the graph. With a `chooser`, that picks each generated id."""
+
+        def make_inputs() -> tuple[Features, None]:
+            if chooser:
+                tf.compat.v1.add_to_collection(CHOOSER, chooser)
+            return placeholders(self._spec), None
+
+        self.samples: list[Arrays] = []
         self.problem, self.hparams = model_fn.problem, model_fn.hparams
         self.decode_hparams, self._config = model_fn.decode_hparams, config
         self._spec = composite.with_any_batch_size(self.problem.input_spec(self.hparams))
         self._readers: dict[InputFn, tuple[tf.Operation, Features, list[Labels]]] = {}
         self._batch_size, self._batch_counter = model_fn.decode_batch_size, itertools.count(1)
         with explaining_model_errors():
-            self.inference = InferenceSession(
-                model_fn, "infer", lambda: (placeholders(self._spec), None), config
-            )
+            self.inference = InferenceSession(model_fn, "infer", make_inputs, config)
         self._cut_counts = cut_counts(self.inference.graph)
         self._batch_numbers = self.inference.graph.get_collection(BATCH_NUMBER)
 
@@ -79,6 +89,16 @@ class Decoder:
         # of its records may never resume this generator.
         self._warn_of_truncation(counts)
         yield from records
+
+    def decode_batch(self, features: Arrays) -> list[Decoded]:
+        """Returns the records of a result of `encode`, as a new decoder would. It logs nothing."""
+        with explaining_model_errors(), self.inference.running() as run:
+            return list(self._decode(run, [_Batch(features, None, 1)], collections.Counter(), True))
+
+    def feeds(self, features: Arrays) -> dict[tf.Tensor, Arrays]:
+        """Returns what to feed the graph for a batch."""
+        wanted = self._given_or_read(self.inference.features, features)
+        return dict(composite.feeds_of(wanted, features))
 
     def decode_set(
         self, input_fn: InputFn, steps: int = 0, warns: bool = True, is_whole: bool = False
@@ -101,6 +121,7 @@ class Decoder:
                     features, labels = self.inference.session.run(batch)
                 except tf.errors.OutOfRangeError:
                     return
+                self.samples = [*self.samples[: min(number, 1)], features]
                 places.extend(features.get(INDEX, ()) if isinstance(features, dict) else ())
                 yield _Batch(features, next(iter(labels), None), number)
 
@@ -132,7 +153,7 @@ class Decoder:
         records: list[Decoded] = [{"inputs": "", "outputs": ""} for _ in window]
         groups = self._group({n: raw for n, raw in enumerate(window) if raw is not None})
         batches = (
-            _Batch(self._encode([window[n] for n in group]), None, next(self._batch_counter))
+            _Batch(self.encode([window[n] for n in group]), None, next(self._batch_counter))
             for group in groups
         )
         decoded = self._decode(run, batches, counts, is_whole=True)
@@ -156,7 +177,8 @@ class Decoder:
         longest_first = sorted(bounds.tolist(), reverse=True)  # The threads then end together.
         return [[order[n] for n in places[start:end]] for start, end in longest_first]
 
-    def _encode(self, inputs: list[RawInput]) -> Arrays:
+    def encode(self, inputs: list[RawInput]) -> Arrays:
+        """Returns the batch of features for some raw inputs."""
         problem = self.problem
         # The default `encode` stacks arrays, which it cannot do if their shapes differ.
         if composite.varies_in_size(self._spec) and not problem.encodes_inputs:
@@ -173,9 +195,8 @@ class Decoder:
         """Yields each example's record, and counts the outputs and those that reached a limit."""
 
         def with_feeds(batch: _Batch) -> tuple[_Batch, dict[tf.Tensor, Arrays]]:
-            wanted = self._given_or_read(self.inference.features, batch.features)
-            feeds: dict[tf.Tensor, Arrays] = dict(composite.feeds_of(wanted, batch.features))
-            return batch, {**feeds, **dict.fromkeys(self._batch_numbers, batch.number)}
+            numbers = dict.fromkeys(self._batch_numbers, batch.number)
+            return batch, {**self.feeds(batch.features), **numbers}
 
         limit = self.problem.input_limit(self.hparams)
         pad_id = self.problem.describe().pad_id if limit else 0

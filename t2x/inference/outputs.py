@@ -161,10 +161,12 @@ def examples_of(
     """Returns what is kept of an evaluation's examples, which is nothing if their kind is unknown."""
     description, classes = problem.describe(), Classes(problem.assets, "merge")
     task, first = getattr(description, "task", ""), records[0].get("outputs") if records else None
-    if not all("targets" in each for each in records):
+    if not all({"targets", "outputs"} <= each.keys() for each in records):
         kind = ""
     elif task in ("tagging", "multi_label"):
         kind = task
+    elif not all(np.isscalar(each[key]) for each in records for key in ("targets", "outputs")):
+        kind = ""
     elif isinstance(first, str):
         kind = "classes" if classes.names else "text"
     elif isinstance(first, int | np.integer) and hasattr(description, "num_classes"):

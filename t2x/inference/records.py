@@ -67,27 +67,28 @@ def _highest(probabilities: Any, count: int) -> Any:
     return dict(items)
 
 
-def _plain(value: Any) -> Any:
+def as_plain(value: Any) -> Any:
     """Converts NumPy's values to Python's, and NaN, which JSON lacks, to None."""
     if isinstance(value, np.ndarray | np.generic):
         # The shortest decimal form of a float32 has no noise digits.
         value = (value.astype(str).astype(float) if value.dtype == np.float32 else value).tolist()
     if isinstance(value, Mapping):
-        return {str(name): _plain(each) for name, each in value.items()}
+        return {str(name): as_plain(each) for name, each in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
+        return [as_plain(each) for each in value]
     if isinstance(value, bytes | Path):
         return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _to_json(value: Any) -> str:
+def to_json(value: Any) -> str:
+    """Returns a result of `as_plain` as JSON."""
     return json.dumps(value, default=shown, ensure_ascii=False)
 
 
 def _write_json_lines(records: Iterable[Record], path: Path, top_k: int) -> None:
     with path.open("w", encoding="utf-8") as file:
-        file.writelines(_to_json(_plain(record)) + "\n" for record in records)
+        file.writelines(to_json(as_plain(record)) + "\n" for record in records)
 
 
 def _write_csv(records: Iterable[Record], path: Path, top_k: int) -> None:
@@ -97,7 +98,7 @@ def _write_csv(records: Iterable[Record], path: Path, top_k: int) -> None:
         is_ascii = True
         for record in records:
             cells = {
-                _as_text(name): _as_text(value) for name, value in _columns(_plain(record), top_k)
+                _as_text(name): _as_text(value) for name, value in _columns(as_plain(record), top_k)
             }
             names.update(dict.fromkeys(cells))
             is_ascii = is_ascii and "".join([*cells, *cells.values()]).isascii()
@@ -125,7 +126,7 @@ def _columns(record: Record, top_k: int) -> Iterable[tuple[str, Any]]:
 
 def _as_text(value: Any) -> str:
     text = (
-        _to_json(value)
+        to_json(value)
         if isinstance(value, list | dict)
         else repr(value)
         if isinstance(value, float)
@@ -137,5 +138,5 @@ def _as_text(value: Any) -> str:
 def _write_parquet(records: Iterable[Record], path: Path, top_k: int) -> None:
     from t2x.data.files import parquet  # pyarrow is slow to import.
 
-    remaining = map(_plain, records)
+    remaining = map(as_plain, records)
     parquet.write_parquet(iter(lambda: list(itertools.islice(remaining, _CHUNK_ROWS)), []), path)

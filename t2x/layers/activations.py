@@ -11,7 +11,8 @@ from t2x.layers.core import TensorFn
 
 _approximate_gelu = functools.partial(tf.nn.gelu, approximate=True)
 _BY_NAME: dict[str, TensorFn] = {
-    "gelu": tf.nn.gelu,
+    # tf.nn.gelu uses Erfc. LiteRT has no such op, but recognizes this form.
+    "gelu": lambda values: 0.5 * values * (1 + tf.math.erf(values / math.sqrt(2))),
     "gelu_new": _approximate_gelu,
     "gelu_pytorch_tanh": _approximate_gelu,
     "relu": tf.nn.relu,

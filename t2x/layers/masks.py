@@ -31,7 +31,8 @@ def padding_bias(ids: tf.Tensor, pad_id: int) -> tf.Tensor:
     Returns:
         A bias of shape `[batch, 1, 1, keys]`.
     """
-    return mask_bias(tf.equal(ids, pad_id))[:, None, None, :]
+    # LiteRT cannot convert a slice that adds two axes.
+    return tf.expand_dims(tf.expand_dims(mask_bias(tf.equal(ids, pad_id)), 1), 1)
 
 
 def causal_bias(length: tf.Tensor | int, cached: tf.Tensor | int = 0, window: int = 0) -> tf.Tensor:

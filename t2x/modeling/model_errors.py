@@ -57,7 +57,7 @@ def explaining_model_errors() -> Iterator[None]:
             raise
         shapes = "" if ops else _shapes_in(error, places[-1])
         advice = next((text for sign, text in _ADVICE.items() if sign in str(error)), "")
-        lines = [_cause(error), *shown(places), shapes, advice]
+        lines = [cause_of(error), *shown(places), shapes, advice]
         lines.append(
             "The trainer's --schedule=debug runs the model eagerly, and --verbose shows the traceback."
         )
@@ -98,7 +98,8 @@ def _own(stack: list[Place], anywhere: bool = False) -> list[Place]:
     return [place for place in below if not _LIBRARIES.search(place[0])]
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
+    """Returns an error's message without the places and the wrapping that TensorFlow adds."""
     text = re.split(r"Original stack trace|Call arguments received|Arguments received", str(error))[
         0
     ]

@@ -7,31 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from support import records, train
 
-import t2x
-from t2x import registry
 from t2x.cli import report
 
 pytestmark = pytest.mark.slow
 NAMES = ["<img src=x>", *(f"a_rather_long_name_of_intent_{n}" for n in range(76))]
-
-
-@registry.register_model
-class Bag(t2x.Model):
-    def build(self):
-        shape = [self.description.vocab_size, self.description.num_classes]
-        self.table = tf.Variable(tf.random.normal(shape, stddev=0.1), name="table")
-
-    def logits(self, features):
-        return tf.reduce_sum(tf.gather(self.table, features["inputs"]), 1)
-
-    def loss(self, features, labels):
-        return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, self.logits(features))
-
-    def predict(self, features):
-        return t2x.layers.class_predictions(self.logits(features))
 
 
 @pytest.fixture(scope="module")

@@ -127,18 +127,21 @@ class ImageEncoder(Encoder):
         """Reads an image at its own size as `[height, width, 3]`, in the run's dtype."""
         dtype = self._format["dtype"]
         pixels = read_pixels(source, dtype)
-        is_checked = isinstance(source, str | Path | np.ndarray) and not self._has_noted_depth
+        is_checked = isinstance(source, str | Path | bytes | np.ndarray)
         found = pixel_type(source) if is_checked else dtype
         is_scaled = not isinstance(source, np.ndarray) or source.dtype == np.uint8
         if found != dtype and "uint8" in (found, dtype) and is_scaled:
             name = "An image" if isinstance(source, np.ndarray) else source
             if dtype == "float32":
                 raise UsageError(
-                    f"{name} has 8 bits, and the training images have float or 32-bit values, so"
+                    f"{name!s} has 8 bits, and the training images have float or 32-bit values, so"
                     " their scales differ. Save it as they were saved."
                 )
+            if not self._has_noted_depth:
+                log.info(
+                    f"{name!s} is {found}, so it is scaled to {dtype} such that white stays white."
+                )
             self._has_noted_depth = True
-            log.info(f"{name} is {found}, so it is scaled to {dtype} such that white stays white.")
         return pixels
 
     def to_model_shape(self, pixels: np.ndarray) -> np.ndarray:

@@ -200,8 +200,12 @@ class TextEncoder(Encoder):
     def masked(self, features: Tensors, is_kept: tf.Tensor) -> Tensors:
         """Removes the tokens of `inputs`, and of any `segment_ids`, where `is_kept` is false."""
         padding = {"inputs": self.vocabulary.pad_id, "segment_ids": 0}
+        # Ragged tensors would be simpler, but LiteRT and ONNX lack their ops.
+        kept = tf.cast(is_kept, tf.int32)
+        width = tf.maximum(tf.reduce_max(tf.reduce_sum(kept, 1)), 0)
+        ranks, places = tf.math.top_k(kept * tf.range(tf.shape(kept)[1], 0, -1), width)
         return {
-            name: tf.ragged.boolean_mask(value, is_kept).to_tensor(padding[name])
+            name: tf.where(ranks > 0, tf.gather(value, places, batch_dims=1), padding[name])
             if name in padding
             else value
             for name, value in features.items()

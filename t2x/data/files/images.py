@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import io
 import math
 import struct
 import sys
@@ -18,8 +19,17 @@ from t2x.data.files import open_bytes, opened_files
 from t2x.errors import UsageError
 from t2x.system.console import log
 
+
+class ImageBytes(bytes):
+    """The contents of an image file, such as one that came in a request."""
+
+    def __str__(self) -> str:
+        return "(sent as bytes)"
+
+
 # An image file, an array of pixels, or a row of an IDX file as {"idx": path, "row": n}.
-ImageSource: TypeAlias = str | Path | ArrayLike | dict[str, Any]
+ImageSource: TypeAlias = str | Path | ImageBytes | ArrayLike | dict[str, Any]
+_File: TypeAlias = Path | ImageBytes
 
 MAX_PIXELS = 64_000_000
 MAX_IDX_BYTES = 4 << 30
@@ -63,10 +73,10 @@ def pixel_type(source: ImageSource) -> str:
     """Returns the narrowest of "uint8", "uint16" and "float32" that holds an image's values."""
     if isinstance(source, dict):
         return "uint8"
-    if not isinstance(source, str | Path):
+    if (file := _file_of(source)) is None:
         array = np.asarray(source)
         return "uint16" if array.dtype == np.uint16 else _narrowest_type(array)
-    with _open_image(Path(source)) as image:
+    with _open_image(file) as image:
         if image.mode == "I":
             return "float32" if _narrowest_type(np.asarray(image)) == "float32" else "uint16"
         if image.mode.startswith("I;16") or _has_16_bit_channels(image):
@@ -90,7 +100,7 @@ def read_pixels(source: ImageSource, dtype: str = "uint8") -> np.ndarray:
     """
     if isinstance(source, dict):
         source = read_idx(source["idx"])[source["row"]]
-    path = Path(source) if isinstance(source, str | Path) else None
+    path = _file_of(source)
     if dtype == "uint8":
         return _as_8_bit(_load_image(path) if path else _from_array(source), source)
     values = _file_values(path) if path else np.asarray(source)
@@ -222,6 +232,12 @@ def _read_idx(path: Path, ctime_ns: int) -> np.ndarray:
     return np.frombuffer(data, np.uint8).reshape(shape)
 
 
+def _file_of(source: ImageSource) -> _File | None:
+    if isinstance(source, ImageBytes):
+        return source
+    return Path(source) if isinstance(source, str | Path) else None
+
+
 def _from_array(pixels: ImageSource) -> Image.Image:
     array = np.asarray(pixels)
     if (
@@ -255,7 +271,7 @@ def _as_8_bit(image: Image.Image, source: ImageSource) -> np.ndarray:
     return np.asarray(image.convert("RGB"))
 
 
-def _file_values(path: Path) -> np.ndarray:
+def _file_values(path: _File) -> np.ndarray:
     """Reads a file's values at their full depth."""
     with _open_image(path) as image:
         if _has_16_bit_channels(image):
@@ -278,7 +294,7 @@ def _raw_mode(arguments: Any) -> str:
     return arguments if isinstance(arguments, str) else arguments[0]
 
 
-def _16_bit_channels(path: Path) -> np.ndarray:
+def _16_bit_channels(path: _File) -> np.ndarray:
     """Reads a colour image of 16 bits a channel, of which Pillow keeps only the high bytes.
 
     Decoding it again with the opposite byte order gives the low bytes.
@@ -315,19 +331,21 @@ def _16_bit_channels(path: Path) -> np.ndarray:
     return high << 8 | (low[..., [1, 1, 1, 3]] if is_grey else low)
 
 
-def _load_image(path: Path) -> Image.Image:
+def _load_image(path: _File) -> Image.Image:
     with _open_image(path) as image:
         return ImageOps.exif_transpose(image)
 
 
 @contextlib.contextmanager
-def _open_image(path: Path) -> Iterator[ImageFile.ImageFile]:
+def _open_image(path: _File) -> Iterator[ImageFile.ImageFile]:
     """Opens an image without decoding it, and turns Pillow's errors into `UsageError`."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Pillow's own warning of a size that is refused below.
-            opened_files.record(path)
-            with Image.open(path, formats=_FORMATS) as image:
+            if isinstance(path, Path):
+                opened_files.record(path)
+            file = path if isinstance(path, Path) else io.BytesIO(path)
+            with Image.open(file, formats=_FORMATS) as image:
                 if image.width * image.height > MAX_PIXELS:
                     raise Image.DecompressionBombError
                 yield image
@@ -335,10 +353,10 @@ def _open_image(path: Path) -> Iterator[ImageFile.ImageFile]:
         raise
     except Image.DecompressionBombError:
         raise UsageError(
-            f"{path} has over {MAX_PIXELS:,} pixels. Scale it down, or tile it."
+            f"{path!s} has over {MAX_PIXELS:,} pixels. Scale it down, or tile it."
         ) from None
     except (OSError, ValueError, SyntaxError) as error:
         fix = "Repair or remove it."
-        if path.suffix.lower() in (".tif", ".tiff"):
+        if isinstance(path, Path) and path.suffix.lower() in (".tif", ".tiff"):
             fix += " A TIFF must have interleaved channels of 8 or 16 bits, or one channel of 32."
-        raise UsageError(f"Cannot read the image {path}: {error}. {fix}") from error
+        raise UsageError(f"Cannot read the image {path!s}: {error}. {fix}") from error
