@@ -31,7 +31,7 @@ class Setup(NamedTuple):
 
 
 # TensorFlow 2.15 has no tensorflow-text that still imports, so that extra is checked on its own.
-ALL_BUT_EXPORT = "atari,coref,ctranslate2,gcs,mlflow,pretrained,report,s3,sweep,t2t"
+ALL_BUT_EXPORT = "atari,coref,ctranslate2,gcs,mlflow,onnx,pretrained,report,s3,serve,sweep,t2t"
 ENDS = {
     "highest": Setup("3.14", "all"),
     "lowest": Setup("3.10", ALL_BUT_EXPORT, lambda package: True),

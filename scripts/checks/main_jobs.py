@@ -15,6 +15,7 @@ import json
 import subprocess
 import sys
 import traceback
+import urllib.request
 from pathlib import Path
 
 import numpy as np
@@ -182,6 +183,30 @@ def fine_tune() -> None:
     expect(decode("again", NEW_TEXTS), NEW_LABELS)
 
 
+def export_onnx() -> None:
+    import onnxruntime
+
+    t2x("exporter", "table", format="onnx", export_dir="table-onnx", int8=True)
+    session = onnxruntime.InferenceSession("table-onnx/model.onnx")
+    (ids,) = session.run(["outputs"], {"kg": [48.5, 1.5], "colour": np.array(["red", "red"])})
+    names = json.loads(Path("table-onnx/labels.json").read_text())
+    expect([names[n] for n in ids], ["heavy", "light"])
+
+
+def answer_over_http() -> None:
+    command = [Path(sys.executable).with_name("t2x-serve"), "--output_dir=text", "--port=0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            url = next(line for line in server.stderr if line.startswith("Serving")).split()[-1]
+            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            body = json.dumps({"inputs": NEW_TEXTS}).encode()
+            answer = json.load(opener.open(f"{url}/v1/models/default:predict", body))
+            expect(answer["outputs"]["outputs"], NEW_LABELS)
+            expect(b"<form" in opener.open(url).read(), True)
+        finally:
+            server.terminate()
+
+
 def summarize() -> None:
     data = write("articles.csv", [("article", "summary"), *TEXTS])
     given = {"model": "transformer", "hparams_set": "transformer_tiny", "train_steps": 1}
@@ -236,6 +261,8 @@ JOBS = {
     export_subwords: "export",
     fine_tune: "pretrained",
     prepare_published: "pretrained",
+    export_onnx: "onnx",
+    answer_over_http: "serve",
     summarize: None,
     sweep_and_report: "sweep",
     track_with_mlflow: "mlflow",

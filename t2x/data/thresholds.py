@@ -47,12 +47,15 @@ class Thresholds:
         return {**record, "outputs": output, "score": probabilities[output]}
 
     def applied_in_graph(
-        self, outputs: dict[str, tf.Tensor], names: Sequence[str]
+        self, outputs: dict[str, tf.Tensor], names: Sequence[str], default: float
     ) -> dict[str, tf.Tensor]:
-        """Does the same to the outputs of an export. Several labels become a mask, `is_predicted`."""
+        """Does the same to the outputs of an export.
+
+        Several labels become the mask `is_predicted`, with `default` for those that have no threshold.
+        """
         probabilities = outputs["probabilities"]
         if "outputs" not in outputs:
-            least = [self.by_class.get(name, 0.5) for name in names]
+            least = [self.by_class.get(name, default) for name in names]
             return {**outputs, "is_predicted": probabilities >= least}
         ((name, threshold),) = self.by_class.items()
         passes = probabilities[:, names.index(name), None] >= threshold

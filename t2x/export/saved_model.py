@@ -207,7 +207,8 @@ def _served(problem: Problem, predictions: _Tensors) -> _Tensors:
     outputs = problem.serving_outputs(predictions)
     if not problem.thresholds:
         return outputs
-    return problem.thresholds.applied_in_graph(outputs, Classes(problem.assets).names)
+    names, default = Classes(problem.assets).names, problem.options.get("threshold", 0.5)
+    return problem.thresholds.applied_in_graph(outputs, names, default)
 
 
 def _tensors_of(output: "estimator.export.ExportOutput") -> _Tensors:
