@@ -21,7 +21,7 @@ _type_hints = functools.cache(typing.get_type_hints)
 SPLITS = ("train", "eval", "test")
 
 
-def option(default: object, text: str, **traits: bool | int | str) -> Any:
+def option(default: object, text: str, **traits: bool | float | str) -> Any:
     """Declares a field of an options class.
 
     Args:

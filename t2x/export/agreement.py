@@ -26,13 +26,13 @@ Encode: TypeAlias = Callable[[dict[str, np.ndarray]], np.ndarray]
 Score: TypeAlias = Callable[[list[int], list[int]], float]
 
 GENERATING = ("text_to_text", "language_modeling", "chat")
-_NEW_TOKENS = 6
+_NEW_TOKENS, _LEAST_SCALE = 6, 0.1
 
 
 def difference(expected: ArrayLike, found: ArrayLike) -> float:
-    """Returns the largest error, relative to the largest value if that is over 1.
+    """Returns the largest error relative to the largest value, or for other types the share that differ.
 
-    For texts and whole numbers, it is the share that differ.
+    An export has float64 where the values lie close together far from 0, so there their range counts.
     """
     first, second = np.asarray(expected), np.asarray(found)
     if first.shape != second.shape:
@@ -41,7 +41,10 @@ def difference(expected: ArrayLike, found: ArrayLike) -> float:
         return float(np.mean(first != second)) if first.size else 0.0
     is_same = (first == second) | (np.isnan(first) & np.isnan(second))
     errors = np.nan_to_num(np.abs(first[~is_same] - second[~is_same]), nan=np.inf, posinf=np.inf)
-    return float(errors.max(initial=0) / np.abs(first[np.isfinite(first)]).max(initial=1))
+    finite = first[np.isfinite(first)]
+    is_shifted = first.dtype == np.float64 and finite.size
+    scale = max(np.ptp(finite), 1) if is_shifted else np.abs(finite).max(initial=_LEAST_SCALE)
+    return float(errors.max(initial=0) / scale)
 
 
 def published_inputs(
@@ -55,7 +58,9 @@ def published_inputs(
         )
         return {"pixel_values": pixels.transpose(0, 3, 1, 2).astype(np.float32)}
     given = {name: tf.constant(batch[name]) for name in ("inputs", "segment_ids") if name in batch}
-    cut = {k: np.int64(v) for k, v in problem.cut_inputs(given, trained.hparams).items()}
+    cut = {
+        k: np.asarray(v, np.int64) for k, v in problem.cut_inputs(given, trained.hparams).items()
+    }
     ids, is_token = cut["inputs"], cut["inputs"] != vocabulary.pad_id
     if isinstance(vocabulary, PublishedVocabulary):
         ids = np.where(ids == vocabulary.size - 1, vocabulary.pad_id, ids)

@@ -146,7 +146,7 @@ class Exporter(abc.ABC):
         """Runs the written files on `trained.samples`, and yields each output of the run with theirs.
 
         t2x keeps the export only if they agree. Numbers may differ by the option `tolerance`, relative
-        to the largest if that is over 1. The default is 0.001, or 0.25 with the option `int8`.
+        to the largest. The default is 0.001, or 0.25 with the option `int8`.
         """
         raise NoCheck(f"{type(self).__name__} does not define compare")
 

@@ -99,14 +99,13 @@ class Onnx(Exporter):
             }
             found = dict(zip(names, session.run(None, feeds), strict=True))
             if _is_published(trained) and names == ["logits"]:
-                expected = predictions.get("probabilities", predictions.get("outputs"))
-                found = agreement.from_logits(problem, found["logits"])
+                right = predictions[
+                    "probabilities" if "probabilities" in predictions else "outputs"
+                ]
+                values = agreement.from_logits(problem, found["logits"])
                 # What a tagger gives for padding means nothing.
-                rows = given["attention_mask"] > 0 if found.ndim == 3 else ...
-                yield (
-                    expected[:, : found.shape[1]][rows] if found.ndim == 3 else expected,
-                    found[rows],
-                )
+                rows = given["attention_mask"] > 0 if values.ndim == 3 else ...
+                yield right[rows], values[rows]
                 continue
             expected = _outputs(trained, tf.nest.map_structure(tf.constant, predictions))
             # Rounding may change which class is likeliest, so numbers are compared if there are any.
@@ -248,7 +247,7 @@ class _Graph:
         """Returns the ids of the usual spellings of a column's values. ONNX can only look texts up."""
         known = ["", *column.vocabulary, *missing_texts(self._trained.problem.options)]
         cases = [case(each) for each in known for case in (str, str.lower, str.upper, str.title)]
-        texts = list(dict.fromkeys([*cases, *(f" {each}" for each in cases)]))
+        texts = list(dict.fromkeys([*cases, *(f" {x}" for x in cases), *(f"{x} " for x in cases)]))
         found = self.inference.session.run(ids, {self.inputs[column.name]: texts})
         return dict(zip(texts, found.tolist(), strict=True))
 

@@ -84,8 +84,12 @@ class SavedModel(Exporter):
             _saved_model.load(loaded, [tf.saved_model.SERVING], str(folder))
             for batch in trained.samples:
                 sent = self._inputs.values_for(batch)
-                if sent and problem.text_vocabulary() and "inputs_text" not in batch:
-                    batch = problem.encode(samples.texts_in(problem, batch))
+                if sent is None:
+                    self.runtime = "TensorFlow, and apart from how it parses its inputs,"
+                elif self._inputs.takes_texts:
+                    texts = samples.texts_in(problem, batch)
+                    are_pairs = "segment_ids" in batch
+                    batch = problem.encode([x.split("\t", 1) if are_pairs else x for x in texts])
                 feeds = {tensor.name: value for tensor, value in feeds_of(wanted, batch)}
                 given = (
                     {self._inputs.receivers[k].name: v for k, v in sent.items()} if sent else feeds

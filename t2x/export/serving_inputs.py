@@ -87,6 +87,12 @@ class ServingInputs:
                 replace_uses(placeholder, _converted(value, placeholder))
         return spec
 
+    @property
+    def takes_texts(self) -> bool:
+        """Whether the export itself splits texts into tokens."""
+        inputs = (self._parsed_inputs or self.receivers).values()
+        return bool(self._problem.text_vocabulary()) and any(x.dtype == tf.string for x in inputs)
+
     def values_for(self, batch: Arrays) -> dict[str, np.ndarray] | None:
         """Returns what a client would give the `receivers` for a batch of features, if t2x knows."""
         if own_function(self._problem, "serving_input_receiver_fn"):

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -15,14 +16,15 @@ from t2x.system import storage
 
 _FILE = "predictions/features.npz"
 _ROWS = 4
+_END = b"."  # NumPy would drop the zeros at the end of some bytes.
 
 
 def save(run: Path, batches: Sequence[Arrays]) -> None:
     """Keeps the first rows of some batches in a run that has none yet, if they are dicts of arrays."""
     if (run / _FILE).exists() or not (batches and all(map(_is_dense, batches))):
         return
-    arrays = {
-        f"{n}/{name}": value.astype(bytes) if value.dtype == object else value
+    arrays: dict[str, Any] = {
+        f"{n}/{name}": (value + _END).astype(bytes) if value.dtype == object else value
         for n, batch in enumerate(batches)
         for name, value in _first_rows(batch).items()
     }
@@ -34,12 +36,13 @@ def save(run: Path, batches: Sequence[Arrays]) -> None:
 def load(run: Path) -> list[Arrays]:
     """Returns the batches that `save` has kept, if any."""
     batches: dict[str, Arrays] = {}
+    without_end = np.vectorize(lambda each: bytes(each).removesuffix(_END), [object])
     if (run / _FILE).exists():
         with np.load(run / _FILE, allow_pickle=False) as saved:
             for key, value in saved.items():
                 number, _, name = key.partition("/")
                 is_text = value.dtype.kind == "S"
-                batches.setdefault(number, {})[name] = value.astype(object) if is_text else value
+                batches.setdefault(number, {})[name] = without_end(value) if is_text else value
     return list(batches.values())
 
 

@@ -9,6 +9,7 @@ import time
 from collections.abc import Awaitable, Callable
 from html import escape
 from importlib import resources
+from typing import Any
 
 import prometheus_client as prometheus
 import uvicorn
@@ -29,7 +30,7 @@ def create_app(service: Service, token: str) -> Starlette:
     """Returns the ASGI application. Only the front page and the health checks need no `token`."""
     engine, registry = service.engine, prometheus.CollectorRegistry()
     prometheus.ProcessCollector(registry=registry)
-    named = {"namespace": "t2x", "registry": registry}
+    named: dict[str, Any] = {"namespace": "t2x", "registry": registry}
     requests = prometheus.Counter("requests", "Answered requests.", ["route", "status"], **named)
     seconds = prometheus.Histogram(
         "request_seconds", "Time until the answer starts.", ["route"], **named

@@ -1,6 +1,7 @@
 """Queues requests, and runs them through the decoder in batches on one thread."""
 
 import collections
+import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
@@ -10,13 +11,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from t2x.data.input_reader import Input
 from t2x.data.thresholds import Thresholds
-from t2x.data.types import Arrays, Decoded
+from t2x.data.types import Decoded
 from t2x.decoding.from_hparams import cut_counts
-from t2x.errors import UsageError
+from t2x.errors import RunError, UsageError
 from t2x.estimator.internals import function_nodes
-from t2x.inference import composite
 from t2x.inference.decoder import Decoder
 from t2x.inference.records import as_plain
 from t2x.inference.sessions import LocalRunConfig
@@ -24,8 +23,9 @@ from t2x.modeling.model_errors import ModelError, cause_of
 from t2x.modeling.model_fn import BaseModelFn
 from t2x.modeling.scaffolds import ancestors
 from t2x.run_dir.checkpoints import Checkpoint
-from t2x.serving.generation import Reply, ReplyChooser
-from t2x.serving.instances import FileGuard, Refusal, inputs_of
+from t2x.serving.file_guard import guarding_files
+from t2x.serving.generation import ReplyChooser
+from t2x.serving.instances import Instance, Reader, Refusal
 from t2x.system.console import log
 
 # Running one more batch takes about as long as this many more tokens in another would.
@@ -34,26 +34,14 @@ _BATCH_OVERHEAD_TOKENS = 48
 
 @dataclass(eq=False)
 class Job:
-    """One request's inputs on their way through the model.
+    """One request. `done` gets the step that answered once all have their records, or a `Refusal`."""
 
-    Attributes:
-        inputs: The inputs.
-        shapes: For each, the types and shapes of its features, or None if it has nothing to predict.
-        tokens: For each, the number of its tokens, or 0 if it is no text.
-        replies: For each, the settings of its reply. Only a chat model uses them.
-        records: The decoded records so far, by their place.
-        done: Gets the step that answered once `records` is complete, or a `Refusal`.
-    """
-
-    inputs: list[Input]
-    shapes: list[str | None]
-    tokens: list[int]
-    replies: list[Reply]
-    records: dict[int, Decoded] = field(default_factory=dict)
+    instances: list[Instance]
+    answered: int = 0
     done: Future[int] = field(default_factory=Future)
 
 
-_Item = tuple[Job, int]
+_Item = tuple[Job, Instance]
 
 
 class Engine:
@@ -65,6 +53,7 @@ class Engine:
 
     Attributes:
         decoder: The prediction graph.
+        reader: Makes the instances of a job.
         step: The step of the checkpoint in use, or None if none could be loaded.
         waiting: The number of inputs that have been accepted and not yet answered.
         streams: Whether `Reply` steers the model's outputs.
@@ -75,7 +64,7 @@ class Engine:
         self, model_fn: BaseModelFn, config: LocalRunConfig, max_queue: int, max_input_tokens: int
     ) -> None:
         self.problem, settings = model_fn.problem, model_fn.decode_hparams
-        self._max_queue, self._max_input_tokens = max_queue, max_input_tokens
+        self._max_queue = max_queue
         self._chooser = None
         if getattr(self.problem.describe(), "task", "") == "chat":
             if settings.return_beams or (settings.beam_size > 1 and not settings.sampling_temp):
@@ -85,26 +74,23 @@ class Engine:
             encoder = self.problem.composition.encoder  # type: ignore[attr-defined]
             self._chooser = ReplyChooser(self.problem, encoder.output_text)
         self.decoder = Decoder(model_fn, config, self._chooser)
+        self.reader = Reader(self.decoder, max_input_tokens)
         self._refuse_reading_files()
-        self.streams = bool(self._chooser and cut_counts(self.decoder.inference.graph))
+        generates = bool(cut_counts(self.decoder.inference.graph))
+        self.streams = bool(self._chooser) and generates
+        # A search takes many passes, beside which padding matters far less.
+        self._tokens_per_unit = 16 if generates else 1
         is_built_in = model_fn.model.__module__.startswith("t2x.models.")
         self._may_pad = self._is_verified = is_built_in
         # A sample's random numbers depend on its place in the batch.
         is_alone = settings.get("sampling_temp") and not self.streams
         self._batch_size = 1 if is_alone else model_fn.decode_batch_size
-        self._cuts_inputs = self.problem.input_limit(model_fn.hparams)
         self.step: int | None = None
         self.waiting = 0
         self.on_batch: Callable[[int], object] = lambda size: None
         self._queue: list[Job] = []
         self._arrival, self._weights = threading.Condition(), threading.Lock()
-        self._encoding = threading.Lock()  # A problem need not be safe for threads.
         threading.Thread(target=self._work, daemon=True, name="t2x-engine").start()
-
-    @property
-    def is_busy_encoding(self) -> bool:
-        """Whether `read` would have to wait for another thread."""
-        return self._encoding.locked()
 
     def load(self, checkpoint: Checkpoint, thresholds: Thresholds | None) -> None:
         """Takes other weights between two batches. Requests wait meanwhile."""
@@ -117,53 +103,29 @@ class Engine:
                 raise
             self.step, self.problem.thresholds = checkpoint.step, thresholds
 
-    def read(self, instances: list[Any]) -> Job:
-        """Encodes each instance by itself, so that a bad one is refused before it joins a batch."""
-        self._check_room(len(instances))
-        shapes: list[str | None] = []
-        tokens: list[int] = []
+    @contextlib.contextmanager
+    def reserving(self, count: int) -> Iterator[None]:
+        """Counts some instances as waiting while they are read, or refuses them."""
+        self._admit(count)
         try:
-            with self._encoding, FileGuard.around(instances, self.problem.assets):
-                inputs = inputs_of(self.problem, instances)
-                for each in inputs:
-                    features = None if each.raw is None else self.decoder.encode([each.raw])
-                    shapes.append(None if features is None else _shapes(features))
-                    tokens.append(self._count_tokens(features))
-        except Refusal:
-            raise
-        except Exception as error:  # A problem may fail in any way on what it does not expect.
-            cause = (
-                error if isinstance(error, UsageError) else f"It does not fit the model: {error!r}"
-            )
-            where = f"Instance {len(shapes)}: " if shapes else ""
-            raise Refusal(400, f"{where}{cause}"[:600]) from error
-        return Job(inputs, shapes, tokens, [Reply.of(self.decoder.decode_hparams) for _ in inputs])
+            yield
+        finally:
+            self._admit(-count)
 
     def submit(self, job: Job) -> None:
         """Puts a job in the queue, or raises a `Refusal` if that is full."""
         with self._arrival:
-            self._check_room(len(job.inputs))
-            self.waiting += len(job.inputs)
+            self._admit(len(job.instances))
             self._queue.append(job)
             self._arrival.notify()
 
-    def _check_room(self, count: int) -> None:
-        if self.waiting and self.waiting + count > self._max_queue:
-            raise Refusal(
-                503, f"Over {self._max_queue:,} instances would be waiting. Try again soon."
-            )
-
-    def _count_tokens(self, features: Arrays) -> int:
-        is_text = isinstance(features, dict) and self.problem.has_text_inputs
-        shapes = [np.shape(each) for each in features.values()] if is_text else []
-        count = max((shape[1] for shape in shapes if shape[1:]), default=0)
-        count = min(count, self._cuts_inputs or count)
-        if count > self._max_input_tokens:
-            limit = self._max_input_tokens
-            raise Refusal(
-                413, f"A text has {count:,} tokens, and the limit is {limit:,}. Split it."
-            )
-        return count
+    def _admit(self, count: int) -> None:
+        with self._arrival:
+            if count > 0 and self.waiting and self.waiting + count > self._max_queue:
+                raise Refusal(
+                    503, f"Over {self._max_queue:,} instances would wait. Try again soon."
+                )
+            self.waiting += count
 
     def _refuse_reading_files(self) -> None:
         inference = self.decoder.inference
@@ -182,56 +144,61 @@ class Engine:
             with self._arrival:
                 self._arrival.wait_for(lambda: self._queue)
                 jobs = [self._queue.pop(0)]
-                while self._queue and sum(len(job.inputs) for job in jobs) < 2 * self._batch_size:
+                while (
+                    self._queue and sum(len(job.instances) for job in jobs) < 2 * self._batch_size
+                ):
                     jobs.append(self._queue.pop(0))
-            with self._weights:  # One checkpoint answers a whole request.
-                items = [(job, n) for job in jobs for n in range(len(job.inputs))]
-                for job, n in items:
-                    if job.shapes[n] is None:
-                        self._finish(job, n, {"outputs": ""})
-                for batch in self._batches([each for each in items if each[0].shapes[each[1]]]):
-                    self._answer(batch)
+            try:
+                with self._weights:  # One checkpoint answers a whole request.
+                    for batch in self._batches(jobs):
+                        self._answer(batch)
+            except BaseException as error:  # Without this thread, every later request would hang.
+                for job in jobs:
+                    self._end(job, _refusal(error))
 
-    def _batches(self, items: list[_Item]) -> Iterator[list[_Item]]:
-        groups = collections.defaultdict[str | None, list[_Item]](list)
-        for job, n in items:
-            groups[None if self._may_pad and job.tokens[n] else job.shapes[n]].append((job, n))
+    def _batches(self, jobs: list[Job]) -> Iterator[list[_Item]]:
+        groups = collections.defaultdict[str, list[_Item]](list)
+        for job in jobs:
+            for each in job.instances:
+                if each.features is None:
+                    self._finish(job, each, {"outputs": ""})
+                else:
+                    groups["" if self._may_pad and each.tokens else each.shapes].append((job, each))
         for group in groups.values():
-            group.sort(key=lambda item: item[0].tokens[item[1]])
-            # Generating takes far longer than reading, and then padding hardly matters.
-            is_one_pass = not cut_counts(self.decoder.inference.graph)
-            lengths = [job.tokens[n] * is_one_pass for job, n in group]
+            group.sort(key=lambda item: item[1].tokens)
+            lengths = [each.tokens // self._tokens_per_unit for _, each in group]
             yield from (group[part] for part in divide(lengths, self._batch_size))
 
     def _answer(self, batch: list[_Item]) -> None:
-        if not (batch := [(job, n) for job, n in batch if not job.done.done()]):
-            return
-        try:
-            if self.step is None:
-                raise Refusal(503, "The checkpoint could not be loaded. See the server's log.")
-            records = self._decode(batch)
-            if batch[1:] and not (self._is_verified or self.streams):
-                records = self._verified(records, [self._decode([each])[0] for each in batch])
-        except Exception as error:  # It belongs to one request, which must not fail the others.
-            for job, n in batch:
-                if batch[1:]:
-                    job.replies[n].restart()
-                    self._answer([(job, n)])
-                else:
-                    self._end(job, _refusal(error))
-            return
-        for (job, n), record in zip(batch, records, strict=True):
-            self._finish(job, n, record)
+        batch = [(job, each) for job, each in batch if not job.done.done()]
+        if 0 < len(batch) <= self._batch_size:
+            try:
+                records = self._decode([each for _, each in batch])
+                if batch[1:] and not (self._is_verified or self.streams):
+                    records = self._verified(
+                        records, [self._decode([each])[0] for _, each in batch]
+                    )
+                for item, record in zip(batch, records, strict=True):
+                    self._finish(*item, record)
+                return
+            except Exception as error:  # It belongs to one request, which must not fail the others.
+                if not batch[1:]:
+                    return self._end(batch[0][0], _refusal(error))
+        for job, each in batch:
+            each.reply.restart()
+            self._answer([(job, each)])
 
-    def _decode(self, batch: list[_Item]) -> list[Decoded]:
-        with self._encoding:
-            features = self.decoder.encode([job.inputs[n].raw for job, n in batch])
+    def _decode(self, batch: list[Instance]) -> list[Decoded]:
+        if self.step is None:
+            raise Refusal(503, "The checkpoint could not be loaded. See the server's log.")
+        features = self.reader.batch_of(batch)
         if self._chooser:
-            self._chooser.replies = [job.replies[n] for job, n in batch]
+            self._chooser.replies = [each.reply for each in batch]
         self.on_batch(len(batch))
-        records = self.decoder.decode_batch(features)
+        with guarding_files([each.given.raw for each in batch], self.problem.assets):
+            records = self.decoder.decode_batch(features)
         if len(records) != len(batch):
-            raise ModelError(f"The model gave {len(records)} outputs for {len(batch)} inputs.")
+            raise RunError(f"The model gave {len(records)} outputs for {len(batch)} inputs.")
         return records
 
     def _verified(self, together: list[Decoded], alone: list[Decoded]) -> list[Decoded]:
@@ -242,17 +209,18 @@ class Engine:
             log.warning(
                 "The model's answers depend on their batch, so it gets one input at a time."
             )
-            self._batch_size, self._is_verified = 1, False
+            self._batch_size = 1
         return alone
 
-    def _finish(self, job: Job, n: int, record: Decoded) -> None:
-        job.records[n] = record
-        if len(job.records) == len(job.inputs):
+    def _finish(self, job: Job, instance: Instance, record: Decoded) -> None:
+        instance.record, job.answered = record, job.answered + 1
+        if job.answered == len(job.instances):
             self._end(job, None)
 
     def _end(self, job: Job, refusal: Refusal | None) -> None:
-        with self._arrival:
-            self.waiting -= len(job.inputs)
+        if job.done.done():
+            return
+        self._admit(-len(job.instances))
         if refusal:
             job.done.set_exception(refusal)
         else:
@@ -274,16 +242,6 @@ def divide(lengths: Sequence[int], most: int) -> list[slice]:
     return parts
 
 
-def _shapes(features: Arrays) -> str:
-    """Describes the names, types and sizes in a batch, which must be equal for it to join another."""
-    if isinstance(features, dict):
-        return str({name: _shapes(each) for name, each in features.items()})
-    if isinstance(features, list | tuple):
-        return str(list(map(_shapes, features)))
-    arrays = map(np.asarray, composite.components(features).values())
-    return str([(each.dtype.kind, each.shape) for each in arrays])
-
-
 def _numbers_and_rest(record: Decoded) -> tuple[list[float], list[Any]]:
     values = tf.nest.flatten(as_plain({k: v for k, v in record.items() if k != "inputs"}))
     return [v for v in values if isinstance(v, float)], [
@@ -296,7 +254,7 @@ def _agree(first: tuple[list[float], list[Any]], second: tuple[list[float], list
     return is_alike and np.allclose(first[0], second[0], 1e-4, 1e-4)
 
 
-def _refusal(error: Exception) -> Refusal:
+def _refusal(error: BaseException) -> Refusal:
     """Blames the request for what its values can cause. The model's source stays in the server."""
     cause = error.__cause__ if isinstance(error, ModelError) else error
     if isinstance(error, Refusal):

@@ -1,5 +1,6 @@
 """Loads a run's checkpoint into the server, and goes on to each new best one."""
 
+import contextlib
 import threading
 import time
 
@@ -22,7 +23,8 @@ class Follower:
         self._load()
         # TensorFlow optimizes a graph when it first runs, which no request should wait for.
         for batch in [] if engine.streams else samples.load(run.path)[:1]:
-            engine.decoder.decode_batch(samples.to_predict_from(engine.problem, batch))
+            with contextlib.suppress(Exception):  # A request that fails in this way will say why.
+                engine.decoder.decode_batch(samples.to_predict_from(engine.problem, batch))
 
     def follow(self, seconds: float) -> None:
         """Starts a thread that looks for a new checkpoint at this interval."""
@@ -46,7 +48,7 @@ class Follower:
             return
         if self._digest_assets() != self._assets:
             raise RuntimeError(
-                "The run now has another vocabulary or other classes. Start the server again."
+                "The run now has other assets, such as its vocabulary. Start the server again."
             )
         self._load()
         self._state = state
@@ -61,7 +63,5 @@ class Follower:
         return chosen and (chosen.step, chosen.prefix.parent), Thresholds.load(self._run.path)
 
     def _digest_assets(self) -> dict[str, str]:
-        files = [
-            each for each in self._run.assets.glob("*") if each.name.startswith(("vocab", "labels"))
-        ]
-        return {each.name: storage.digest_file(each) for each in files}
+        files = (each for each in self._run.assets.rglob("*") if each.is_file())
+        return {str(each): storage.digest_file(each) for each in files}

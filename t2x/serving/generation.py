@@ -22,7 +22,7 @@ class Reply:
         seed: As the decode hparam.
         max_tokens: The most tokens to generate.
         stops: Texts that end the reply, and are left out of it.
-        listener: Called with each new piece of text, and at the end with None.
+        listener: Called with each new piece of text, and at the end with None. It may be None itself.
         ids: The ids so far.
         text: What the listener has been given.
         finish_reason: "stop" or "length" once it has ended.
@@ -35,7 +35,7 @@ class Reply:
     seed: int
     max_tokens: int
     stops: Sequence[str] = ()
-    listener: Callable[[str | None], object] = lambda piece: None
+    listener: Callable[[str | None], object] | None = None
     ids: list[int] = field(default_factory=list)
     text: str = ""
     finish_reason: str = ""
@@ -54,10 +54,12 @@ class Reply:
 
     def restart(self) -> None:
         """Prepares to generate the same ids again. The listener gets only what is new to it."""
-        self.ids, self.finish_reason = [], ""
+        if not (self.listener and self.finish_reason):
+            self.ids, self.finish_reason = [], ""
 
     def show(self, text: str) -> None:
         """Passes on as much of the whole text so far as later tokens cannot change."""
+        assert self.listener
         if ends := [place for stop in self.stops if (place := text.find(stop)) >= 0]:
             text, self.finish_reason = text[: min(ends)], "stop"
         elif not self.finish_reason:
@@ -92,7 +94,8 @@ class ReplyChooser:
             reply.finish_reason = "stop"
         else:
             reply.ids.append(chosen)
-        reply.show(self._as_text(reply.ids))
+        if reply.listener:
+            reply.show(self._as_text(reply.ids))
         return chosen
 
     def _pick(self, reply: Reply, logits: np.ndarray) -> int:

@@ -1,31 +1,27 @@
 """Turns a request's JSON into the decoder's inputs, without letting it name a file or a URL."""
 
 import base64
-import contextlib
-import sys
+import functools
 import threading
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from t2x.data.encoders.image import ImageEncoder
-from t2x.data.files.images import ImageBytes
+from t2x.data.files.images import MAX_PIXELS, ImageBytes, count_pixels
 from t2x.data.input_reader import Input
 from t2x.data.problem import Problem
 from t2x.data.record_problem import RecordProblem
+from t2x.data.types import Arrays, Decoded
 from t2x.errors import UsageError
+from t2x.inference import composite
+from t2x.inference.decoder import Decoder
+from t2x.serving.file_guard import guarding_files, texts_in
+from t2x.serving.generation import Reply
 
-_NETWORK = (
-    "socket.connect",
-    "socket.getaddrinfo",
-    "urllib.Request",
-    "subprocess.Popen",
-    "os.system",
-)
-_FILES = ("open", "os.listdir", "os.scandir")
+_MAX_CHARACTERS = 100_000
 
 
 class Refusal(Exception):
@@ -36,26 +32,35 @@ class Refusal(Exception):
         self.status, self.param = status, param
 
 
+@dataclass(eq=False)
+class Instance:
+    """One input of a request, on its way through the model.
+
+    Attributes:
+        given: The input.
+        features: Its features as a batch of one, or None if it has nothing to predict from.
+        tokens: The number of its tokens, or 0 if it is no text.
+        reply: The settings of its reply. Only a chat model uses them.
+        record: Its decoded record, once it has one.
+    """
+
+    given: Input
+    features: Arrays
+    tokens: int
+    reply: Reply
+    record: Decoded = field(default_factory=dict)
+
+    @functools.cached_property
+    def shapes(self) -> str:
+        """The names, types and sizes of its features."""
+        return _shapes(self.features)
+
+
 def takes_images(problem: Problem) -> bool:
     """Returns whether a problem's raw inputs are images."""
     return isinstance(problem, RecordProblem) and isinstance(
         problem.composition.encoder, ImageEncoder
     )
-
-
-def inputs_of(problem: Problem, instances: list[Any]) -> list[Input]:
-    """Reads instances as `Predictor` reads a list. `{"b64": TEXT}` stands for bytes."""
-    if takes_images(problem):
-        return [Input({}, _image(each)) for each in instances]
-    reader = problem.input_reader()
-    decode = bytes.decode if reader.roles else bytes
-    given = [_with_bytes(each, decode) for each in instances]
-    inputs = list(reader.from_memory(given))
-    if len(inputs) != len(given):  # A conversation alone is read as one input.
-        raise UsageError(
-            "Each instance must be a whole input. Put a conversation in a list of its own."
-        )
-    return inputs
 
 
 def _image(instance: Any) -> ImageBytes | np.ndarray:
@@ -78,55 +83,87 @@ def _with_bytes(value: Any, convert: Any) -> Any:
     return [_with_bytes(each, convert) for each in value] if isinstance(value, list) else value
 
 
-class FileGuard:
-    """Stops a problem's own code from opening what a request names, as `encode` may do with a path.
+class Reader:
+    """Checks and encodes each instance by itself, so that a bad one never joins a batch.
 
-    Python reports each open file and connection to it. TensorFlow's own readers are made to report too.
+    Attributes:
+        lock: Held while the problem encodes, which need not be safe for threads.
     """
 
-    _reading = threading.local()
-    _is_installed = False
+    def __init__(self, decoder: Decoder, max_input_tokens: int) -> None:
+        self._decoder, self._problem, self._max_tokens = decoder, decoder.problem, max_input_tokens
+        self._cuts_inputs = bool(self._problem.input_limit(decoder.hparams))
+        self.lock = threading.Lock()
 
-    @classmethod
-    @contextlib.contextmanager
-    def around(cls, instances: Any, assets: Path | None) -> Iterator[None]:
-        """Refuses, in this thread, any connection and any file that is named in `instances`."""
-        if not cls._is_installed:
-            cls._install()
-        cls._reading.request = instances, assets
+    def read(self, values: list[Any]) -> list[Instance]:
+        """Reads instances as `Predictor` reads a list. `{"b64": TEXT}` stands for bytes."""
+        found: list[Instance] = []
         try:
-            yield
-        finally:
-            cls._reading.request = None
+            for given in self._inputs(values):
+                features = None if given.raw is None else self._encoded([given])
+                reply = Reply.of(self._decoder.decode_hparams)
+                found.append(Instance(given, features, self._count_tokens(features), reply))
+        except Refusal:
+            raise
+        except Exception as error:  # A problem may fail in any way on what it does not expect.
+            cause = (
+                error if isinstance(error, UsageError) else f"It does not fit the model: {error!r}"
+            )
+            raise Refusal(
+                400, f"{f'Instance {len(found)}: ' if found else ''}{cause}"[:600]
+            ) from error
+        return found
 
-    @classmethod
-    def _install(cls) -> None:
-        def reporting(function: Any, place: int) -> Any:
-            def report(*args: Any, **kwargs: Any) -> Any:
-                cls._audit("open", (*args[place:], *kwargs.values(), ""))
-                return function(*args, **kwargs)
+    def batch_of(self, instances: Sequence[Instance]) -> Arrays:
+        """Returns the features of some instances together. Only the problem knows how to pad them."""
+        first, others = instances[0].features, instances[1:]
+        is_dense = isinstance(first, dict) and all(
+            np.shape(v)[:1] == (1,) and isinstance(v, np.ndarray) for v in first.values()
+        )
+        if is_dense and all(each.shapes == instances[0].shapes for each in others):
+            return {
+                name: np.concatenate([each.features[name] for each in instances]) for name in first
+            }
+        return self._encoded([each.given for each in instances]) if others else first
 
-            return report
+    def _inputs(self, values: list[Any]) -> list[Input]:
+        if takes_images(self._problem):
+            images = list(map(_image, values))
+            if sum(map(count_pixels, images)) > MAX_PIXELS:
+                raise Refusal(
+                    413, f"The images have over {MAX_PIXELS:,} pixels. Send fewer at a time."
+                )
+            return [Input({}, each) for each in images]
+        reader = self._problem.input_reader()
+        values = _with_bytes(values, bytes.decode if reader.roles else bytes)
+        if reader.roles and max(map(len, texts_in(values)), default=0) > _MAX_CHARACTERS:
+            raise Refusal(413, f"A text has over {_MAX_CHARACTERS:,} characters. Split it.")
+        with self.lock, guarding_files(values, self._problem.assets):
+            inputs = list(reader.from_memory(values))
+        if len(inputs) != len(values):  # A conversation alone is read as one input.
+            raise UsageError("Each instance must be a whole input. Put a conversation in a list.")
+        return inputs
 
-        tf.io.read_file = reporting(tf.io.read_file, 0)
-        tf.io.gfile.GFile.__init__ = reporting(tf.io.gfile.GFile.__init__, 1)
-        sys.addaudithook(cls._audit)
-        cls._is_installed = True
+    def _encoded(self, inputs: list[Input]) -> Arrays:
+        raw = [each.raw for each in inputs]
+        with self.lock, guarding_files(raw, self._problem.assets):
+            return self._decoder.encode(raw)
 
-    @classmethod
-    def _audit(cls, event: str, arguments: tuple[Any, ...]) -> None:
-        if event not in _FILES + _NETWORK or not (
-            request := getattr(cls._reading, "request", None)
-        ):
-            return
-        if event in _FILES:
-            (instances, assets), name = request, arguments[0]
-            name = name.numpy() if tf.is_tensor(name) and tf.executing_eagerly() else name
-            path = Path(name.decode(errors="replace") if isinstance(name, bytes) else str(name))
-            texts = (each.strip() for each in tf.nest.flatten(instances) if isinstance(each, str))
-            is_named = any(Path(text).name in (path.name, path.stem) for text in texts)
-            is_own = path.suffix == ".pyc" or (assets and path.resolve().is_relative_to(assets))
-            if is_own or not is_named:
-                return
-        # This is no OSError, which code that opens files might catch.
-        raise Refusal(400, "The server reads no paths or URLs. Send the contents instead.")
+    def _count_tokens(self, features: Arrays) -> int:
+        is_text = isinstance(features, dict) and self._problem.has_text_inputs
+        shapes = [np.shape(each) for each in features.values()] if is_text else []
+        count = max((shape[1] for shape in shapes if shape[1:]), default=0)
+        if count > (limit := self._max_tokens) and not self._cuts_inputs:
+            raise Refusal(
+                413, f"A text has {count:,} tokens, and the limit is {limit:,}. Split it."
+            )
+        return count
+
+
+def _shapes(features: Arrays) -> str:
+    if isinstance(features, dict):
+        return str({name: _shapes(each) for name, each in features.items()})
+    if isinstance(features, list | tuple):
+        return str(list(map(_shapes, features)))
+    arrays = map(np.asarray, composite.components(features).values())
+    return str([(each.dtype.kind, each.shape) for each in arrays])

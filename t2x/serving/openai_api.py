@@ -55,7 +55,7 @@ async def embeddings(service: Service, request: Request) -> Response:
         raise Refusal(400, "encoding_format must be float or base64.", "encoding_format")
     job = await service.read(request, texts)
     await service.run(job)
-    vectors = np.array([job.records[n]["outputs"] for n in range(len(texts))], "<f4")
+    vectors = np.array([each.record["outputs"] for each in job.instances], "<f4")
     if body.get("dimensions", vectors.shape[1]) != vectors.shape[1]:
         raise Refusal(
             400, f"dimensions can only be {vectors.shape[1]} for this model.", "dimensions"
@@ -66,7 +66,9 @@ async def embeddings(service: Service, request: Request) -> Response:
         else [base64.b64encode(each).decode() for each in vectors]
     )
     data = [{"object": "embedding", "index": n, "embedding": each} for n, each in enumerate(values)]
-    usage = dict.fromkeys(["prompt_tokens", "total_tokens"], sum(job.tokens))
+    usage = dict.fromkeys(
+        ["prompt_tokens", "total_tokens"], sum(each.tokens for each in job.instances)
+    )
     return json_response({"object": "list", "data": data, "model": body["model"], "usage": usage})
 
 
@@ -87,7 +89,7 @@ async def chat_completions(service: Service, request: Request) -> Response:
     if not isinstance(streams := body.get("stream", False), bool):
         raise Refusal(400, "stream must be true or false.", "stream")
     job = await service.read(request, [messages])
-    (reply,) = job.replies
+    reply = job.instances[0].reply
     _configure(reply, body)
     pieces = _pieces(service, job)
     head = {
@@ -97,7 +99,7 @@ async def chat_completions(service: Service, request: Request) -> Response:
     }
 
     def usage() -> dict[str, int]:
-        counts = {"prompt_tokens": job.tokens[0] - 1, "completion_tokens": len(reply.ids)}
+        counts = {"prompt_tokens": job.instances[0].tokens - 1, "completion_tokens": len(reply.ids)}
         return {**counts, "total_tokens": sum(counts.values())}
 
     def event(delta: dict[str, str] | None, reason: str | None = None, **others: object) -> str:
@@ -193,12 +195,12 @@ def _pieces(service: Service, job: Job) -> AsyncIterator[str]:
     async def pieces() -> AsyncIterator[str]:
         while (piece := await queue.get()) is not None:
             yield piece
-        if not job.replies[0].finish_reason:
+        if not job.instances[0].reply.finish_reason:
             raise job.done.exception() or Refusal(
                 500, "The model ended the reply without a reason."
             )
 
-    job.replies[0].listener = put
+    job.instances[0].reply.listener = put
     job.done.add_done_callback(lambda _: put(None))
     service.engine.submit(job)
     return pieces()

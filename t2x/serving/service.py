@@ -11,7 +11,7 @@ from starlette.responses import Response
 from t2x.inference.records import to_json
 from t2x.serving.engine import Engine, Job
 from t2x.serving.guard import json_body
-from t2x.serving.instances import Refusal
+from t2x.serving.instances import Refusal, takes_images
 from t2x.serving.options import ServeOptions
 
 # A smaller request is read in less time than handing it to a thread would take.
@@ -38,9 +38,13 @@ class Service:
             raise Refusal(
                 413, f"The request has {len(instances):,} instances, and the limit is {limit:,}."
             )
-        if request.state.size < _SMALL_BYTES and not self.engine.is_busy_encoding:
-            return self.engine.read(instances)
-        return await run_in_threadpool(self.engine.read, instances)
+        reader = self.engine.reader
+        with self.engine.reserving(len(instances)):
+            if request.state.size < _SMALL_BYTES and not (
+                reader.lock.locked() or takes_images(self.engine.problem)
+            ):
+                return Job(reader.read(instances))
+            return Job(await run_in_threadpool(reader.read, instances))
 
     async def run(self, job: Job) -> int:
         """Waits for a job's records, and returns the step of the checkpoint that gave them."""

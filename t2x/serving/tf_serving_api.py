@@ -30,7 +30,7 @@ async def predict(service: Service, request: Request) -> Response:
         )
     job = await service.read(request, _instances(*next(iter(body.items()))))
     step, top_k = await service.run(job), service.engine.decoder.decode_hparams.top_k
-    records = [_record(given, job.records[n], top_k) for n, given in enumerate(job.inputs)]
+    records = [_record(each.given, each.record, top_k) for each in job.instances]
     names = dict.fromkeys(name for record in records for name in record)
     if "inputs" in body:
         answer: Record = {"outputs": {name: [each.get(name) for each in records] for name in names}}
@@ -95,6 +95,8 @@ def _check_model(service: Service, request: Request) -> str:
 def _instances(key: str, value: Any) -> list[Any]:
     """Returns the rows of a request. Under `inputs`, an object has a list for each column."""
     if key == "inputs" and isinstance(value, dict):
+        if all(isinstance(each, str | dict) for each in value.values()):  # It has no batch axis.
+            return [value]
         sizes = {len(each) if isinstance(each, list) else -1 for each in value.values()}
         if len(sizes) != 1 or -1 in sizes:
             raise Refusal(

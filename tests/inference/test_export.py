@@ -5,12 +5,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import TEXT, flags, records, train, warm_python
+from support import LIGHT_TEXT, TEXT, flags, records, train, warm_python
 
 import t2x
 from t2x import registry
 from t2x.cli import exporter
 from t2x.data.vocab.vocabulary_files import build_vocabulary, load_vocabulary
+from t2x.export.agreement import difference
+from t2x.inference import samples
 
 TEXTS = ["ab cd", "", " a  b ", "é\t新 😀", "<EOS> ab", " \u3000", "cd ab cd ab"]
 WITHOUT_T2X = """
@@ -63,6 +65,32 @@ def test_beams_export_as_text(text_run):
     assert [b.decode() for b in found["beams"].numpy()[0]] == [
         b["outputs"] for b in record["beams"]
     ]
+
+
+def test_the_difference_follows_the_size_of_the_outputs():
+    first, second = np.float32(np.random.default_rng(0).normal(size=(2, 768)) / 768**0.5)
+    assert difference(first, second) > 1 and difference(first, first + 1e-6) < 1e-4
+    assert difference(1.8e9 + np.arange(20.0), 1.8e9 + np.arange(20.0) + 1) > 0.05
+    assert difference([np.nan, 1], [np.nan, 1]) == 0 and difference([1.0], [np.nan]) == np.inf
+    assert difference([b"a", b"b"], [b"a", b"c"]) == 0.5 and difference([1], [[1]]) == np.inf
+
+
+def test_stored_samples_keep_their_bytes():
+    samples.save(Path(), [{"raw": np.array([b"\1\0\0", b""], object), "a/b": np.arange(9)}])
+    (batch,) = samples.load(Path())
+    assert batch["raw"].tolist() == [b"\1\0\0", b""] and batch["a/b"].tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.slow
+def test_an_export_that_reads_texts_in_another_way_is_not_kept(said, monkeypatch):
+    Path("pairs.tsv").write_text("".join(f"ab cd {n}\tcd {n} ab\n" for n in range(20)))
+    given = {"train_data": "pairs.tsv", "problem_options": "vocab_type=word,source_prefix='fix: '"}
+    train(**{**LIGHT_TEXT, "problem": "translate_text"}, **given)
+    assert exporter.main(["--output_dir=run", "--export_dir=good"]) == 0
+    assert "In TensorFlow the export differs from the run by 0 on" in said()
+    monkeypatch.setattr(t2x.data.TextEncoder, "parse_tensor", lambda self, texts: texts + " cd")
+    assert exporter.main(["--output_dir=run", "--export_dir=bad"]) == 1
+    assert "it was not kept" in said() and not list(Path("bad").glob("[0-9]*"))
 
 
 def test_a_plain_model_fn_exports():

@@ -32,8 +32,15 @@ class Named(t2x.Problem):
         return tf.data.Dataset.from_tensor_slices(({"n": tf.range(4)}, tf.ones([4])))
 
     def encode(self, inputs):
-        read = {".txt": lambda path: open(path).read(), ".tf": lambda p: tf.io.read_file(p).numpy()}
+        read = {".txt": careless, ".tf": lambda path: tf.io.read_file(path).numpy()}
+        inputs = map(os.fsdecode, inputs)
         return {"n": np.int32([read.get(os.path.splitext(x)[1], int)(x) for x in inputs])}
+
+def careless(path):
+    try:
+        return open(path).read()
+    except Exception:
+        return 0
 
 def wait(numbers):
     while 3 in numbers and not os.path.exists("go"):
@@ -135,6 +142,7 @@ def test_bad_requests_and_other_sites_are_refused(colours):
         ({"instances": ["a", 5]}, 400, "Instance 1"),
         ({"instances": [{"b64": 5}]}, 400, "does not fit"),
         ({"instances": [{"x": "a", "y": "b"}]}, 400, "text"),
+        ({"instances": ["a" * 100_001]}, 413, "100,000 characters"),
         ({"instances": ["a"] * 4}, 413, "the limit is 3"),
         ({"instances": ["a" * 200_001]}, 413, "200,000 bytes"),
         (iter([b" " * 150_000] * 2), 413, "200,000 bytes"),
@@ -205,8 +213,11 @@ def test_a_bad_instance_fails_alone_a_full_queue_refuses_and_sigterm_finishes_th
     server = Server(fussy, max_queue=5)
     for name in ("secret.txt", "secret.tf", "absent.txt"):
         Path("secret.txt").write_text("7"), Path("secret.tf").write_text("7")
-        status, answer = server.ask(str(Path(name).absolute()))
-        assert status == 400 and "reads no paths" in answer["error"]
+        path = str(Path(name).absolute())
+        for status, answer in map(
+            server.ask, [path, {"b64": base64.b64encode(path.encode()).decode()}]
+        ):
+            assert status == 400 and "reads no paths" in answer["error"]
 
     def waiting(count):
         wait_until(lambda: f"t2x_waiting {count}.0" in server.call("/metrics")[1])
@@ -284,6 +295,9 @@ def test_images_come_as_bytes_or_pixels_and_never_as_paths():
     ):
         status, answer = server.ask(instance)
         assert status == 400 and "reads no paths" in answer["error"]
+    assert server.call(PREDICT, {"inputs": {"image_bytes": sent}})[0] == 200
+    Image.new("1", (5000, 5000)).save(large := io.BytesIO(), "png")
+    assert server.ask(*[{"b64": base64.b64encode(large.getvalue()).decode()}] * 3)[0] == 413
     assert "Cannot read the image" in server.ask({"b64": "AAAA"})[1]["error"]
 
 

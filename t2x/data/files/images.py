@@ -149,6 +149,14 @@ def read_annotation(source: ImageSource) -> np.ndarray:
     return np.asarray(image.convert("RGB")).astype(np.int64) @ [1 << 16, 1 << 8, 1]
 
 
+def count_pixels(source: ImageSource) -> int:
+    """Returns an image's height times its width, without decoding it."""
+    if (file := _file_of(source)) is None:
+        return math.prod(np.shape(source)[:2])  # type: ignore[arg-type]
+    with _open_image(file) as image:
+        return image.width * image.height
+
+
 def is_jpeg(source: ImageSource) -> bool:
     """Returns whether an image is a JPEG file, whatever its extension."""
     if not isinstance(source, str | Path):
