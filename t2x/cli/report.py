@@ -16,6 +16,7 @@ from t2x.metrics.examples import class_rows
 from t2x.report.groups import advice, goal_of, group_table, ranked, verdicts
 from t2x.report.page import page
 from t2x.report.summary import Summary, find_runs, notes, table
+from t2x.run_dir.best import Goal
 from t2x.system import ownership
 from t2x.system.console import log
 
@@ -26,6 +27,11 @@ class ReportFlags(OptionGroup):
 
     html: str | None = option(
         None, "Also write a page with curves, errors and samples here.", path=True
+    )
+    metric: str = option(
+        "",
+        "The metric that ranks the runs. Default: the one that chose their checkpoints, unless that is a"
+        " loss that they may define differently.",
     )
 
 
@@ -40,30 +46,32 @@ COMMAND = Command(
 @command
 def main(argv: Sequence[str]) -> None:
     flag_values, paths = COMMAND.parse(argv)
-    target = options_from_flags(ReportFlags, flag_values).html
+    options = options_from_flags(ReportFlags, flag_values)
+    target = options.html
     if target and Path(target).is_dir():
         raise UsageError(f"--html: {target} is a folder. Name a file: --html=report.html.")
     if target:
         ownership.check_replaceable(Path(target).resolve(), "--html")
     runs = find_runs(paths or ["runs"])
+    goal = goal_of(runs, options.metric)
     _print_table(rows := table(runs))
     for note in notes(rows[0]):
         print(note)
-    print_comparison(runs)
+    print_comparison(runs, goal)
     if len(runs) == 1:
-        name = "test" if runs[0].examples("test").rows else goal_of(runs).set_name
+        name = "test" if runs[0].examples("test").rows else goal.set_name
         if rows := class_rows(runs[0].examples(name)):
             print(f"\nThe classes of {name}:")
             _print_table(rows)
     if target:
         with ownership.writing(Path(target), "--html") as partial:
-            partial.write_text(page(runs), encoding="utf-8")
+            partial.write_text(page(runs, options.metric), encoding="utf-8")
         log.info(f"Wrote {target}")
 
 
-def print_comparison(runs: Sequence[Summary]) -> None:
+def print_comparison(runs: Sequence[Summary], goal: Goal) -> None:
     """Prints the mean of each group of seeds, and whether the best group's lead is more than noise."""
-    groups, goal = ranked(runs), goal_of(runs)
+    groups = ranked(runs, goal)
     if rows := group_table(groups, goal):
         print("\nMeans over seeds, with 95% intervals:")
         _print_table(rows)

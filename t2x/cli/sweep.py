@@ -120,9 +120,8 @@ def _sweep(run: RunDir, ledger: Ledger) -> None:
             f"{options.hparams_range} has changed. Undo that, or use a new --output_dir."
         )
     # All settings share the seeds, so they differ only in their hparams, and can be repeated.
-    seed = (
-        secrets.randbelow(2**30) if settings.run.random_seed is None else settings.run.random_seed
-    )
+    default_seed = 1 if options.seeds > 1 else secrets.randbelow(2**30)
+    seed = default_seed if settings.run.random_seed is None else settings.run.random_seed
     ledger.ranges, ledger.flags["random_seed"] = ranges, seed
     from t2x.experiment.create import problem_name
     from t2x.experiment.resolution import with_default_goal
@@ -165,7 +164,9 @@ def _sweep(run: RunDir, ledger: Ledger) -> None:
     finished = [
         each for trials in ledger.settings() if trials[0].number in scores for each in trials
     ]
-    print_comparison(find_runs([f"{run.location}/{each.name}" for each in finished]))
+    print_comparison(find_runs([f"{run.location}/{each.name}" for each in finished]), goal)
+    if is_repeat:
+        return
     mean = (
         f"a mean {goal.metric} over {options.seeds} seeds of" if options.seeds > 1 else goal.metric
     )

@@ -336,7 +336,8 @@ class EvalOptions(OptionGroup):
         " its best F1, precision=0.9 or recall=0.9 for at least that, or a number.",
     )
     positive_class: str = option(
-        "", "The class of --decision_threshold. Default: the rarest, or with several labels each."
+        "",
+        "The class of --decision_threshold. Default: the rarest in training, or with several labels each.",
     )
     export_saved_model: bool = option(
         False, "Keep an export of the best checkpoint in export/best."

@@ -103,14 +103,12 @@ class Rule:
         is_multiple = isinstance(records[0]["targets"], list)
         targets = [each["targets"] if is_multiple else [each["targets"]] for each in records]
         truths = {n: np.array([n in each for each in targets]) for n in records[0]["probabilities"]}
-        names = sorted(
-            (n for n in [*truths][::-1] if truths[n].any()), key=lambda n: truths[n].sum()
-        )
+        names = [name for name in truths if truths[name].any()]
         if self.positive and self.goal and self.positive not in names:
             raise RunError(
                 f"The eval set has no example of {self.positive!r} to choose a threshold on."
             )
-        names = [self.positive] if self.positive else names if is_multiple else names[:1]
+        names = [self.positive] if self.positive else names
         return Thresholds(
             {
                 n: self._least(n, truths[n], np.array([r["probabilities"][n] for r in records]))

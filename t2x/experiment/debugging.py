@@ -2,7 +2,10 @@
 
 import collections
 import contextlib
+import io
 import math
+import re
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -13,10 +16,13 @@ from t2x.data.pipeline.stream import Position
 from t2x.data.problem import InputContext
 from t2x.errors import UsageError
 from t2x.estimator.types import Scores
+from t2x.estimator.wrapping import replaced
 from t2x.experiment.inputs import stream_class
 from t2x.keras_graph.eager import as_in_graphs
 from t2x.modeling.class_model_fn import ClassModelFn
+from t2x.modeling.forward import forward
 from t2x.modeling.model import Model, means_of, named_values
+from t2x.modeling.model_errors import raised_at
 from t2x.modeling.model_fn import BaseModelFn
 from t2x.pretrained.loading import weight_readers
 from t2x.run_dir.checkpoints import Checkpoint, Checkpoints, find_checkpoint
@@ -49,24 +55,28 @@ def run_eagerly(model_fn: BaseModelFn, run: RunDir, which: str | None) -> Scores
     def instance(mode: str) -> Model:
         return model_fn.model(model_fn.context(mode, tf.constant(step, tf.int64)))
 
-    with (
-        seeded(model_fn.seed),
-        _variables(readers, True) as (variables, reload),
-        tf.GradientTape() as tape,
-    ):
-        (model := instance("train")).build()
-        reload()
-        returned = named_values(model.loss(features, labels))
-        averaged = {k: v for k, v in returned.items() if not hasattr(v, "update_state")}
-        means = means_of(averaged, count_rows((features, labels)))
-        loss = tf.math.divide_no_nan(*means["loss"])
-    scores: Scores = {name: float(tf.math.divide_no_nan(*mean)) for name, mean in means.items()}
+    def step_once() -> tuple[Model, Scores, dict[str, tf.Variable], dict[str, tf.Tensor | None]]:
+        tf.random.set_seed(model_fn.seed)
+        with seeded(model_fn.seed), _variables(readers, True) as (variables, reload):
+            (model := instance("train")).build()
+            reload()
+            with tf.GradientTape() as tape:
+                returned = named_values(model.loss(features, labels))
+                averaged = {k: v for k, v in returned.items() if not hasattr(v, "update_state")}
+                means = means_of(averaged, count_rows((features, labels)))
+                values = {name: tf.math.divide_no_nan(*mean) for name, mean in means.items()}
+        gradients = tape.gradient(
+            values["loss"], {k: v for k, v in variables.items() if v.trainable}
+        )
+        return model, {name: float(value) for name, value in values.items()}, variables, gradients
+
+    model, scores, variables, gradients = step_once()
+    if readers and (missing := [name for name in gradients if _saved_name(name, readers) is None]):
+        log.info(f"These were not loaded, and have their initial values: {', '.join(missing)}.")
     log.info(f"loss() gives {figures(scores)}")
-    trainable = {name: each for name, each in variables.items() if each.trainable}
-    gradients = tape.gradient(loss, trainable)
     _log_gradients(gradients)
-    if readers and (missing := [name for name in trainable if _saved_name(name, readers) is None]):
-        log.info(f"These keep their initial values: {', '.join(missing)}.")
+    if not np.isfinite(scores["loss"]):
+        _log_first_fault(step_once)
 
     predictions = None
     if model_fn.can_predict:
@@ -78,10 +88,39 @@ def run_eagerly(model_fn: BaseModelFn, run: RunDir, which: str | None) -> Scores
             reload()
             predictions = predictor.predict(features)
         log.info(f"predict() gives {_shapes({'outputs': predictions})}")
-    if not np.isfinite(scores["loss"]):
-        log.warning("The loss is not finite. Training names the first op that makes it so.")
+    log.info("Building the graph, where the batch size is unknown and a tensor has no value.")
+    with _silenced(), tf.Graph().as_default():
+        tf.compat.v1.train.create_global_step()
+        with model_fn.building(trains=False):
+            context = model_fn.context("train", tf.constant(step, tf.int64))
+            forward(model_fn.model, context, *model_fn.sample_batch("train"))
     found = {"model": model, "features": features, "labels": labels, "gradients": gradients}
     return {**scores, **found, "predictions": predictions}
+
+
+def _log_first_fault(step_once: Callable[[], object]) -> None:
+    tf.debugging.enable_check_numerics()
+    try:
+        with _silenced():
+            step_once()
+    except tf.errors.InvalidArgumentError as error:
+        op = re.search(r'op "(\w+)"', error.message)
+        said = (
+            f"The loss is not finite. The first such result is that of {op[1] if op else 'an op'}:"
+        )
+        log.warning("\n".join([said, *raised_at(error)]))
+    finally:
+        tf.debugging.disable_check_numerics()
+
+
+@contextlib.contextmanager
+def _silenced() -> Iterator[None]:
+    """Keeps the model's `print` and `breakpoint()` from acting a second time."""
+    with (
+        contextlib.redirect_stdout(io.StringIO()),
+        replaced(sys, "breakpointhook", lambda *_, **__: None),
+    ):
+        yield
 
 
 def _readers(model_fn: ClassModelFn, checkpoint: Checkpoint | None) -> _Readers:

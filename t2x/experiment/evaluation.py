@@ -1,5 +1,6 @@
 """Scores checkpoints as the EvalSpec and the evaluation options say, and records the results."""
 
+import dataclasses
 import hashlib
 import json
 from collections.abc import Sequence
@@ -20,6 +21,7 @@ from t2x.inference.inputs import EvalInput
 from t2x.inference.outputs import caveats, examples_of, unseen_scores
 from t2x.inference.scorer import Scorer
 from t2x.metrics.examples import Examples, class_lines, class_scores
+from t2x.modeling import class_weights
 from t2x.modeling.model_fn import BaseModelFn
 from t2x.run_dir.best import Best
 from t2x.run_dir.checkpoints import Checkpoint
@@ -177,7 +179,10 @@ class Evaluator:
 
     def _choose_thresholds(self, rule: Rule, run: RunDir) -> None:
         problem, decoder = self.model_fn.problem, self.prediction.decoder
-        problem.thresholds = None
+        problem.thresholds, names = None, Classes(problem.assets).names
+        if not (rule.positive or hasattr(problem.describe(), "task")):  # Each has one class.
+            weights = class_weights.balanced(problem, self.model_fn.hparams, len(names))
+            rule = dataclasses.replace(rule, positive=max(zip(weights, names, strict=True))[1])
         with checkpoint_to_predict_with(run, None) as checkpoint:
             decoder.inference.restore(checkpoint)
         problem.thresholds = rule.choose(decoder.decode_set(self.input_fn(self.goal_set)))

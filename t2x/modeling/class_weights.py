@@ -22,7 +22,7 @@ def resolved(hparams: HParams, problem: Problem) -> list[float]:
         raise UsageError(f"The problem {problem.name} has no classes. Leave out class_weights.")
     names = Classes(problem.assets).names or list(map(str, range(description.num_classes)))
     if given == "balanced":
-        given = _balanced(problem, hparams, len(names))
+        given = balanced(problem, hparams, len(names))
     try:
         if isinstance(given, str):
             pairs = (each.rpartition(":") for each in given.split(","))
@@ -64,7 +64,7 @@ def weighted(loss: MetricValue, labels: tf.Tensor, weights: Sequence[float]) -> 
     )
 
 
-def _balanced(problem: Problem, hparams: HParams, size: int) -> list[float]:
+def balanced(problem: Problem, hparams: HParams, size: int) -> list[float]:
     """Gives each class the same total weight, or with several labels its positives that of the rest."""
     counts, rows = np.zeros(size), 0
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:

@@ -28,6 +28,7 @@ _WRAPPING = re.compile(
     r"\s*(File \"|\[\[|\[Op:|Graph execution error|Detected at node|Node: |in user code|\d+ (root|succ|der))"
 )
 _ADVICE = {
+    "len is not well defined": "The batch size is known only at run time. Use tf.shape(x)[0].",
     "symbolic `tf.Tensor`": "Put that code in a tf.function, or use tf.where, tf.cond or tf.map_fn.",
     "no attribute 'numpy'": "In a graph a tensor has no value yet. Use tf.print, or --schedule=debug.",
 }
@@ -62,6 +63,11 @@ def explaining_model_errors() -> Iterator[None]:
             "The trainer's --schedule=debug runs the model eagerly, and --verbose shows the traceback."
         )
         raise ModelError("\n".join(filter(None, lines))) from error
+
+
+def raised_at(error: Exception) -> list[str]:
+    """Returns the lines that show where the user's model raised an error."""
+    return shown(_own(_places(traceback.extract_tb(error.__traceback__))))
 
 
 def origin(op: tf.Operation) -> list[str]:

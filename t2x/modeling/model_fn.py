@@ -129,9 +129,9 @@ class BaseModelFn(abc.ABC):
         with VariableReuse.of_graph().build(keep_collections), placement(), frozen:
             yield
 
-    def sample_batch(self) -> tuple[Features, Labels]:
-        """Returns the tensors of an evaluation batch, for a graph that is built but never run."""
-        batches = one_pass(self.problem, "eval", self.hparams, InputContext())
+    def sample_batch(self, split: str = "eval") -> tuple[Features, Labels]:
+        """Returns the tensors of a batch, for a graph that is built but never run."""
+        batches = one_pass(self.problem, split, self.hparams, InputContext())
         return tf.compat.v1.data.make_initializable_iterator(batches).get_next()
 
     def shapes_with_one_more(self, size_name: str, config: RunConfig) -> dict[str, list[int]]:

@@ -2,9 +2,12 @@
 
 import dataclasses
 import math
+import os
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
+from t2x.config.hparams import DEFAULTS
+from t2x.errors import UsageError, unknown
 from t2x.report import significance
 from t2x.report.significance import Statistic
 from t2x.report.summary import Summary, numbers_in, title_of
@@ -16,20 +19,22 @@ _HEADLINES = (
     *("bleu", "rougeL", "entity_f1", "micro_f1", "auc", "spearman", "rmse"),
     *("accuracy", "macro_f1", "exact_match", "recall_at_1"),
 )
-_MAX_METRICS, _MAX_RIVALS = 3, 4
+_MAX_METRICS, _MAX_RIVALS = 5, 4
 
 
 @dataclasses.dataclass(frozen=True)
 class Group:
-    """Runs that differ only in their seed."""
+    """Runs that differ only in their seed. `folder` is set if one holds them and no other run."""
 
     runs: Sequence[Summary]
+    folder: str = ""
 
     @property
     def name(self) -> str:
-        """The name of its first run, and how many others it has."""
-        more = len(self.runs) - 1
-        return self.runs[0].name + f" and {more} more seed{'s' * (more > 1)}" * bool(more)
+        """The name of its folder or its first run, and the number of any seeds."""
+        return (self.folder or self.runs[0].name) + f" ({len(self.runs)} seeds)" * bool(
+            self.runs[1:]
+        )
 
     def values(self, set_name: str, metric: str) -> list[float]:
         """Returns each run's score, or nothing unless all have one."""
@@ -65,7 +70,7 @@ class Group:
         return found
 
 
-def ranked(runs: Sequence[Summary]) -> list[Group]:
+def ranked(runs: Sequence[Summary], goal: Goal) -> list[Group]:
     """Returns the groups: those with the first run's data by their mean score, and then any others."""
     found: dict[object, list[Summary]] = {}
     for run in runs:
@@ -75,7 +80,13 @@ def ranked(runs: Sequence[Summary]) -> list[Group]:
             r.settings.get("random_seed") for r in found.get(key, ())
         ]
         found.setdefault(id(run) if is_copy else key, []).append(run)
-    groups, goal = [Group(each) for each in found.values()], goal_of(runs)
+
+    def folder_of(members: list[Summary]) -> str:
+        folder = os.path.dirname(members[0].name)
+        inside = [run for run in runs if os.path.dirname(run.name) == folder]
+        return folder if members[1:] and inside == members else ""
+
+    groups = [Group(each, folder_of(each)) for each in found.values()]
     scored = [each for each in groups if each.values(goal.set_name, goal.metric)]
     rivals = [each for each in scored if each.data(goal.set_name) == scored[0].data(goal.set_name)]
     rivals.sort(
@@ -84,9 +95,35 @@ def ranked(runs: Sequence[Summary]) -> list[Group]:
     return [*rivals, *(each for each in groups if not any(each is rival for rival in rivals))]
 
 
-def goal_of(runs: Sequence[Summary]) -> Goal:
-    """Returns what chose the first run's best checkpoint, which is what ranks the groups."""
-    return next((run.best.goal for run in runs if run.best), Goal("eval", "loss", True))
+def goal_of(runs: Sequence[Summary], metric: str = "") -> Goal:
+    """Returns what ranks the groups: a `metric`, or else what chose the first run's best checkpoint.
+
+    Where that is a loss that the runs may define differently, it is one of the task's metrics.
+    """
+    goal = next((run.best.goal for run in runs if run.best), Goal("eval", "loss", True))
+    known = [numbers_in(scores) for run in runs if (scores := run.scores(goal.set_name))]
+    shared = [name for name in next(iter(known), ()) if all(name in each for each in known)]
+    if metric and metric not in shared:
+        raise unknown("--metric", metric, shared)
+    if not metric and goal.metric == "loss" and _may_differ_in_loss(runs):
+        metric = next((name for name in _HEADLINES if name in shared), "")
+    if metric in ("", goal.metric):
+        return goal
+    if (minimize := lower_is_better(metric)) is None:
+        raise UsageError(
+            f"The name {metric!r} does not say whether lower is better. End it in _loss or _accuracy."
+        )
+    return Goal(goal.set_name, metric, minimize)
+
+
+def _may_differ_in_loss(runs: Sequence[Summary]) -> bool:
+    """Returns whether the runs differ in more than how t2x trains them, as with an auxiliary loss."""
+    of_training = {*DEFAULTS, "random_seed"} - {"label_smoothing"}
+    settings = [{k: v for k, v in run.settings.items() if k not in of_training} for run in runs]
+    return (
+        any(each != settings[0] for each in settings)
+        or len({run.code for run in runs if run.code}) > 1
+    )
 
 
 def group_table(groups: Sequence[Group], goal: Goal) -> list[list[str]]:
@@ -100,17 +137,11 @@ def group_table(groups: Sequence[Group], goal: Goal) -> list[list[str]]:
         for k in firsts[0]
         if k != "random_seed" and len({repr(s[k]) for s in firsts if k in s}) > 1
     ]
-    rows = [["group", "seeds", *(title_of(*column) for column in columns), *names]]
+    rows = [["group", "seeds", *names, *(title_of(*column) for column in columns)]]
     for group, settings in zip(groups, firsts, strict=True):
         means = [group.mean(*column) for column in columns]
-        rows.append(
-            [
-                group.runs[0].name,
-                str(len(group.runs)),
-                *means,
-                *(str(settings.get(k, "")) for k in names),
-            ]
-        )
+        values = [str(settings.get(name, ""))[:80] for name in names]
+        rows.append([group.folder or group.runs[0].name, str(len(group.runs)), *values, *means])
     return rows
 
 
@@ -132,7 +163,7 @@ def _sets(goal: Goal) -> list[str]:
 
 
 def _metrics(group: Group, set_name: str, goal: Goal) -> list[str]:
-    names = dict.fromkeys([goal.metric, *_HEADLINES])
+    names = dict.fromkeys([goal.metric, *_HEADLINES, *numbers_in(group.runs[0].scores(set_name))])
     return [name for name in names if group.values(set_name, name)][:_MAX_METRICS]
 
 
@@ -153,6 +184,8 @@ def _verdict(best: Group, other: Group, set_name: str, metric: str, goal: Goal) 
     value, low, high = (_rounded(each, width, "+") for each in found[:3])
     minimize = goal.minimize if metric == goal.metric else lower_is_better(metric)
     judgement = "better" if (found.value < 0) == minimize else "worse"
+    if minimize is None or (metric == "loss" and _may_differ_in_loss([*best.runs, *other.runs])):
+        judgement = "lower" if found.value < 0 else "higher"
     judgement = f"{judgement}, beyond the noise" if found.is_clear else "within the noise"
     return f"{scores}: {value} (95% interval {low} to {high}, over {found.covers}), which is {judgement}."
 

@@ -33,14 +33,15 @@ th, td { text-align: left; vertical-align: top; padding: .3em .8em; border-botto
 th, td { white-space: nowrap }
 tr:first-child th { position: sticky; top: 0; background: #fff; z-index: 1 }
 .texts td { white-space: pre-wrap; overflow-wrap: break-word; max-width: 36em }
-.matrix { max-height: 90vh; font-size: 11px }
+.matrix { max-height: 90vh }
+.matrix:has(tr:nth-child(22)) { font-size: 11px }
 .matrix th, .matrix td { padding: 0 3px; border: 1px solid #eee; text-align: center; font-weight: 400 }
 .matrix th:first-child { position: sticky; left: 0; background: #fff; text-align: right }
 .matrix tr:first-child th { vertical-align: bottom }
 .matrix span { writing-mode: vertical-rl; transform: rotate(180deg); padding: 3px 0 }
 td img { min-height: 72px; max-width: 100%; image-rendering: pixelated }
 figure { display: inline-block; margin: 0 1em 1em 0; max-width: 100% }
-figure img { max-width: 100% }
+figure img { width: 25em; max-width: 100% }
 figcaption, summary { font-weight: 600 }
 figcaption { text-align: center }
 summary { cursor: pointer; font-size: 1.25em; margin: .8em 0 }
@@ -48,9 +49,10 @@ summary { cursor: pointer; font-size: 1.25em; margin: .8em 0 }
 """
 
 
-def page(runs: Sequence[Summary]) -> str:
+def page(runs: Sequence[Summary], metric: str = "") -> str:
     """Returns the HTML page: the answer, the curves, the runs, their errors and their samples."""
-    groups, goal = grouping.ranked(runs), grouping.goal_of(runs)
+    goal = grouping.goal_of(runs, metric)
+    groups = grouping.ranked(runs, goal)
     matplotlib = require("matplotlib", "report")
     palette = [matplotlib.colors.to_hex(each) for each in matplotlib.colormaps["tab10"].colors]
     palette = [each for each in palette if each != "#7f7f7f"]
@@ -67,7 +69,11 @@ def page(runs: Sequence[Summary]) -> str:
         parts += ["<h2>Means over seeds, with 95% intervals</h2>", markup.table(rows)]
     header, *rows = table(in_order)
     rows = [[_key(name, colours[name]), *cells] for name, *cells in rows]
-    parts += ["<h2>Runs</h2>", markup.table([header, *rows])]
+    speed = (
+        header.index("speed") + 1
+    )  # What differs comes first, since the rest may need scrolling.
+    rows = [[row[0], *row[speed:], *row[1:speed]] for row in [header, *rows]]
+    parts += ["<h2>Runs</h2>", markup.table(rows)]
     parts += [f"<p>{escape(note)}</p>" for note in notes(header)]
     parts += _errors([each.runs[0] for each in groups[:_MAX_ANALYSES]], goal)
     for run in in_order[: len(palette)]:
@@ -146,6 +152,8 @@ def _figure(title: str, lines: Sequence[tuple[list[tuple[int, float]], str]]) ->
                 marker="." * (len(points) < 30),
                 linewidth=1.2,
             )
+        axes.set_xlim(left=0)
+        axes.xaxis.get_major_locator().set_params(integer=True)
 
     return markup.chart(title, "step", draw)
 

@@ -40,6 +40,7 @@ class Summary:
         records: The metrics records of all its tasks.
         best: The checkpoint in best/, if there is one.
         files: Its problem and data files, which stand for the data of scores that have no hash.
+        code: The hash of its model's code, or "" if the run has not ended.
         recipe: All that decided the result apart from the seed, or "" if the run has not ended.
     """
 
@@ -50,6 +51,7 @@ class Summary:
     records: list[Record]
     best: Best | None
     files: str = ""
+    code: str = ""
     recipe: str = ""
     _examples: dict[str, Examples] = field(default_factory=dict)
 
@@ -220,7 +222,7 @@ def _read(run: RunDir, name: str) -> Summary:
     data, best = record["data"], Best.read(run.path)
     sources = sorted(record.get("sources", {}).values()) or data["train_data"]
     files = repr([record["problem"], data["eval_data"] or sources, data["test_data"]])
-    settings, recipe = {**names, **data["problem_options"], **hparams}, ""
+    settings, code, recipe = {**names, **data["problem_options"], **hparams}, "", ""
     if status.get("state") == "finished":
         # A checkpoint has the hashes of the code, which is what many experiments change.
         newest = max(
@@ -233,5 +235,11 @@ def _read(run: RunDir, name: str) -> Summary:
             status.get("limits"),
             record["decode_hparams"],
         ]
-        recipe = json.dumps([*parts, storage.read_state(newest).get("recipe")], sort_keys=True)
-    return Summary(name, run.path, state, settings, read_metrics(run.path), best, files, recipe)
+        hashes = storage.read_state(newest).get("recipe", {})
+        code, recipe = (
+            hashes.get("the model's code", ""),
+            json.dumps([*parts, hashes], sort_keys=True),
+        )
+    return Summary(
+        name, run.path, state, settings, read_metrics(run.path), best, files, code, recipe
+    )

@@ -12,6 +12,7 @@ from t2x.errors import UsageError
 from t2x.estimator.internals import checkpoint_name
 from t2x.estimator.types import Optimizer
 from t2x.run_dir.checkpoints import Checkpoints
+from t2x.system.console import log
 from t2x.training import muon
 from t2x.training.learning_rate import learning_rate
 from t2x.training.optimizers import optimizer_factory
@@ -75,7 +76,11 @@ def variable_groups(
 
     chosen: dict[str, Group] = {}
     for pattern, own in group_hparams(hparams).items():
-        names = map(checkpoint_name, matching(pattern, variables, "variable_groups"))
+        names = [*map(checkpoint_name, matching(pattern, variables, "variable_groups"))]
+        names = [name for name in names if name not in chosen]
+        if not tf.inside_function():  # A loop over steps builds the update again.
+            listed = ", ".join(names[:3]) + " and more" * bool(names[3:])
+            log.info(f"The group {pattern!r} has {len(names):,} variables: {listed}.")
         chosen = dict.fromkeys(names, group(own, learning_rate(step, own))) | chosen
     rest = group(hparams, rate)
     return [chosen.get(checkpoint_name(variable), rest) for variable in variables]

@@ -61,7 +61,22 @@ def test_a_built_in_model_is_debugged_with_its_trained_weights(text_run, said):
     found = t2x.debug("transformer", "transformer_toy", output_dir=str(text_run))
     saved = weights(text_run)
     assert found["gradients"].keys() <= saved.keys() and np.isfinite(found["loss"])
-    assert "initial values" not in said()
+    assert "not loaded" not in said()
+
+
+def test_debugging_finds_a_nan_and_what_only_a_graph_refuses(capfd):
+    @registry.register_model
+    class Eager(toys.Net):
+        def loss(self, features, labels):
+            print("Once")
+            zeros = labels * 0
+            ratio = zeros / zeros  # eager nan
+            return self.predict(features) * ratio / len(labels)  # length
+
+    train(model="eager", schedule="debug", status=1)
+    output, errors = capfd.readouterr()
+    assert output == "Once\n" and "that of RealDiv" in errors and place_of("eager nan") in errors
+    assert place_of("length") in error_in(errors) and "tf.shape(x)[0]" in errors
 
 
 def test_a_model_fn_cannot_be_debugged_eagerly(said):

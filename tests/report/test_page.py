@@ -45,11 +45,12 @@ def test_seeds_are_grouped_and_a_gain_is_told_from_noise(runs, capsys):
     assert report.main([str(runs)]) == 0
     output = capsys.readouterr().out
     mean = np.mean([records(runs / name)[-1]["loss"] for name in ("good1", "good2")])
-    shown = re.search(r"^good1 +2 +([\d.]+) ± [\d.]+", output, re.MULTILINE)[1]
+    shown = re.search(r"^good1 +2 +0.2 +([\d.]+) ± [\d.]+", output, re.MULTILINE)[1]
     assert float(shown) == round(mean, len(shown.partition(".")[2]))
-    assert "good1 and 1 more seed against poor, on eval:" in output
+    assert "good1 (2 seeds) against poor, on eval:" in output
     assert re.search(r"accuracy .* over examples and seeds\), which is better, beyond", output)
 
+    assert report.main([str(runs), "--metric=nothing"]) == 2
     shutil.copytree(runs / "good1", "twins/a"), shutil.copytree(runs / "good1", "twins/b")
     assert report.main(["twins"]) == 0
     output = capsys.readouterr().out
@@ -73,7 +74,8 @@ def test_the_page_is_usable_with_77_classes_and_50_runs(runs, browser_page):
     page.on("request", lambda request: requests.append(request.url))
     page.goto(Path("report.html").absolute().as_uri())
 
-    assert page.inner_text("h1").startswith("good1 and 1 more seed has the best loss")
+    # The runs differ in an hparam of the model's own, so their losses may not be comparable.
+    assert page.inner_text("h1").startswith("good1 (2 seeds) has the best accuracy")
     assert page.locator("figure").first.bounding_box()["y"] < 800
     assert page.evaluate("document.documentElement.scrollWidth") <= 1280
     assert page.evaluate("document.documentElement.scrollHeight") < 8 * 800

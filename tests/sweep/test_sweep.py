@@ -1,3 +1,4 @@
+import re
 import shlex
 import signal
 from pathlib import Path
@@ -147,8 +148,8 @@ def test_settings_are_ranked_by_their_mean_over_seeds(capsys):
     runs = find_runs(["sweep"])
     assert [run.settings["random_seed"] for run in runs] == [1, 2]
     mean = sum(run.scores("eval")["loss"] for run in runs) / 2
-    assert f"a mean loss over 2 seeds of {mean:.4g}" in (output := capsys.readouterr().out)
-    assert " ± " in output
+    shown = re.search(r" 2 +([\d.]+) ± ", capsys.readouterr().out)[1]
+    assert float(shown) == round(mean, len(shown.partition(".")[2]))
 
     # The best single run belongs to the worse setting.
     goal, ranges = Goal("eval", "loss", True), {"x": {"choices": [1, 2, 3]}}

@@ -101,9 +101,9 @@ def test_each_rule_gives_its_threshold():
         for p, name in zip(scores, truths, strict=True)
     ]
     for rule, least in [("f1", 0.35), ("precision=0.9", 0.7), ("recall=0.6", 0.7), ("0.2", 0.2)]:
-        assert Rule.parse(rule, "").choose(rows).by_class == {"b": pytest.approx(least)}
+        assert Rule.parse(rule, "b").choose(rows).by_class == {"b": pytest.approx(least)}
     with pytest.raises(RunError, match="No threshold"):
-        Rule.parse("precision=0.9", "").choose([{**rows[0], "targets": "a"}, *rows[1:]])
+        Rule.parse("precision=0.9", "b").choose([{**rows[0], "targets": "a"}, *rows[1:]])
     with pytest.raises(UsageError, match="probabilities"):
         Rule.parse("f1", "").choose([{"targets": "a"}])
     several = {"probabilities": {"a": 0.6, "b": 0.3, "c": 0.7}, "outputs": ["a", "c"]}
