@@ -1,5 +1,6 @@
 """t2x-serve: answers HTTP requests with a trained run."""
 
+import gc
 import os
 import re
 import socket
@@ -67,6 +68,7 @@ def main(argv: Sequence[str]) -> None:
         if options.follow:
             follower.follow(options.follow_secs)
         app, host = create_app(Service(engine, options), token), options.host
+        gc.freeze()  # Otherwise a collection would scan the whole graph while requests wait.
         listener.listen(2048)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         log.info(

@@ -69,6 +69,8 @@ def _highest(probabilities: Any, count: int) -> Any:
 
 def as_plain(value: Any) -> Any:
     """Converts NumPy's values to Python's, and NaN, which JSON lacks, to None."""
+    if type(value) is float:  # Most values are, and the other tests are slow.
+        return value if math.isfinite(value) else None
     if isinstance(value, np.ndarray | np.generic):
         # The shortest decimal form of a float32 has no noise digits.
         value = (value.astype(str).astype(float) if value.dtype == np.float32 else value).tolist()
@@ -78,7 +80,7 @@ def as_plain(value: Any) -> Any:
         return [as_plain(each) for each in value]
     if isinstance(value, bytes | Path):
         return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    return as_plain(float(value)) if isinstance(value, float) else value
 
 
 def to_json(value: Any) -> str:

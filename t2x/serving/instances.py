@@ -93,7 +93,7 @@ class Reader:
     def __init__(self, decoder: Decoder, max_input_tokens: int) -> None:
         self._decoder, self._problem, self._max_tokens = decoder, decoder.problem, max_input_tokens
         self._cuts_inputs = bool(self._problem.input_limit(decoder.hparams))
-        self.lock = threading.Lock()
+        self._reader, self.lock = self._problem.input_reader(), threading.Lock()
 
     def read(self, values: list[Any]) -> list[Instance]:
         """Reads instances as `Predictor` reads a list. `{"b64": TEXT}` stands for bytes."""
@@ -134,7 +134,7 @@ class Reader:
                     413, f"The images have over {MAX_PIXELS:,} pixels. Send fewer at a time."
                 )
             return [Input({}, each) for each in images]
-        reader = self._problem.input_reader()
+        reader = self._reader
         values = _with_bytes(values, bytes.decode if reader.roles else bytes)
         if reader.roles and max(map(len, texts_in(values)), default=0) > _MAX_CHARACTERS:
             raise Refusal(413, f"A text has over {_MAX_CHARACTERS:,} characters. Split it.")

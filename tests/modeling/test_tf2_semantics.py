@@ -50,8 +50,7 @@ def jitter(values):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("loop", [1, 3])
-def test_every_kind_of_randomness_resumes_bit_for_bit(loop, said):
+def test_every_kind_of_randomness_resumes_bit_for_bit(said):
     def build(self):
         old, new = tf.keras.layers, keras.layers
         self.noises = [old.Dropout(0.3), old.GaussianNoise(0.2), old.GaussianDropout(0.2)]
@@ -68,8 +67,8 @@ def test_every_kind_of_randomness_resumes_bit_for_bit(loop, said):
         return {"loss": scale * values**2 + self.rnn(rows[:, :, None]) ** 2}
 
     register(noisy, build)
-    given = {"model": "habit", "schedule": "train", "iterations_per_loop": loop}
-    train("whole", train_steps=6, **given)
+    given = {"model": "habit", "schedule": "train"}
+    train("whole", train_steps=6, iterations_per_loop=3, **given)
     for stop in (2, 6):
         train("parts", train_steps=stop, **given)
     assert_same("whole", "parts")

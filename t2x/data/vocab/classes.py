@@ -1,7 +1,7 @@
 """A classifier's class names, and the conversion between them and class ids."""
 
 import collections
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -32,9 +32,12 @@ class Probabilities(Mapping[str, float]):
     def __len__(self) -> int:
         return len(self._ids)
 
+    def items(self) -> ItemsView[str, float]:
+        return self.tolist().items()
+
     def tolist(self) -> dict[str, float]:
         """Returns what JSON can hold, as NumPy's arrays do."""
-        return dict(self)
+        return dict(zip(self._ids, map(float, map(str, self._values)), strict=True))
 
 
 class Classes:
