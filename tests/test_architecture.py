@@ -27,7 +27,7 @@ NAMES_THE_PLUG_IN = re.compile(
 )
 PRIVATE_API = re.compile(
     r"(tensorflow\.(python|core)|tensorflow_estimator|(tf_)?keras\.src)\b"
-    r"|(tensorflow|tf_keras|keras)(\.\w+)*\._(?!_version__)"
+    r"|(tensorflow|tf_keras|keras)(\.\w+)*\._(?!_(version|init)__)"
 )
 DYNAMIC_IMPORT = re.compile(r"(?:\w+\.)?(?:import_module|__import__|require)\(f?'([\w.]+)")
 # The files that use the private attributes of a library other than TensorFlow.

@@ -1,11 +1,13 @@
 """`t2x.Exporter`, and the one function through which every format is written."""
 
 import abc
+import contextlib
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from t2x import registry
@@ -38,6 +40,15 @@ class NoCheck(Exception):
     """An export cannot be compared with its run, for the reason in the message."""
 
 
+@contextlib.contextmanager
+def feeding_samples() -> Iterator[None]:
+    """Gives up the check if the run itself cannot predict from its samples, as no export could."""
+    try:
+        yield
+    except (UsageError, ValueError, KeyError, tf.errors.InvalidArgumentError) as error:
+        raise NoCheck(f"the eval data does not fit its inputs ({str(error)[:200]})") from error
+
+
 class TrainedModel:
     """One checkpoint of a run, as an exporter gets it.
 
@@ -66,7 +77,7 @@ class TrainedModel:
         """A few batches of real features. The run keeps some, or else they come from its eval data."""
         batches = samples.load(Path(self.config.model_dir))
         try:
-            batches = batches or samples.from_data(self.model_fn)
+            batches = batches or samples.from_data(self.model_fn, self.config)
         except (
             Exception
         ) as error:  # The data may be gone, and a user's problem may fail in any way.
@@ -80,7 +91,7 @@ class TrainedModel:
         batches, decoder = self.samples, Decoder(model_fn or self.model_fn, self.config)
         with (inference := decoder.inference).session:
             inference.restore(self.checkpoint)
-            with inference.running() as run:
+            with feeding_samples(), inference.running() as run:
                 found = [run(inference.spec.predictions, decoder.feeds(each)) for each in batches]
         return list(zip(batches, map(by_name, found), strict=True))
 

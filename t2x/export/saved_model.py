@@ -1,5 +1,6 @@
 """Writes a SavedModel that loads without t2x."""
 
+import functools
 from pathlib import Path
 
 import tensorflow as tf
@@ -13,7 +14,7 @@ from t2x.errors import UsageError
 from t2x.estimator.internals import function_nodes
 from t2x.estimator.types import EstimatorSpec, Features
 from t2x.export import agreement
-from t2x.export.exporter import Exporter, TrainedModel
+from t2x.export.exporter import Exporter, TrainedModel, feeding_samples
 from t2x.export.serving_inputs import ServingInputs, dense_by_name, describe_features
 from t2x.export.text_files import write_text_files
 from t2x.inference import samples
@@ -71,9 +72,10 @@ class SavedModel(Exporter):
         """Gives the run the features that Python makes, and the loaded export what a client would."""
         inference, problem = self._inference, trained.problem
         outputs = [each.name for each in self._signature.outputs.values()]
-        inference.session = tf.compat.v1.Session(graph=inference.graph)
+        session = functools.partial(tf.compat.v1.Session, config=trained.config.eval_session_config)
+        inference.session = session(graph=inference.graph)
         inference.restore(trained.checkpoint)
-        with inference.session, tf.compat.v1.Session(graph=tf.Graph()) as loaded:
+        with inference.session, session(graph=tf.Graph()) as loaded:
             with inference.graph.as_default():
                 inference.reset()
                 wanted = inference.features
@@ -90,13 +92,11 @@ class SavedModel(Exporter):
                     texts = samples.texts_in(problem, batch)
                     are_pairs = "segment_ids" in batch
                     batch = problem.encode([x.split("\t", 1) if are_pairs else x for x in texts])
-                feeds = {tensor.name: value for tensor, value in feeds_of(wanted, batch)}
-                given = (
-                    {self._inputs.receivers[k].name: v for k, v in sent.items()} if sent else feeds
-                )
-                yield from zip(
-                    inference.session.run(outputs, feeds), loaded.run(outputs, given), strict=True
-                )
+                with feeding_samples():
+                    feeds = {tensor.name: value for tensor, value in feeds_of(wanted, batch)}
+                    expected = inference.session.run(outputs, feeds)
+                given = {self._inputs.receivers[k].name: v for k, v in (sent or {}).items()}
+                yield from zip(expected, loaded.run(outputs, given or feeds), strict=True)
 
     def _target(
         self, trained: TrainedModel, name: str, export_dir: Path | None, is_chosen: bool

@@ -11,6 +11,7 @@ import tensorflow as tf
 from t2x.data.pipeline.stream import one_pass
 from t2x.data.problem import InputContext, Problem
 from t2x.data.types import Arrays
+from t2x.inference.sessions import LocalRunConfig
 from t2x.modeling.model_fn import BaseModelFn
 from t2x.system import storage
 
@@ -46,11 +47,14 @@ def load(run: Path) -> list[Arrays]:
     return list(batches.values())
 
 
-def from_data(model_fn: BaseModelFn) -> list[Arrays]:
+def from_data(model_fn: BaseModelFn, config: LocalRunConfig) -> list[Arrays]:
     """Returns a batch of the eval split, which is generated if need be."""
     problem = copy.copy(model_fn.problem)
     problem.prepare(problem.assets)
-    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+    with (
+        tf.Graph().as_default(),
+        tf.compat.v1.Session(config=config.eval_session_config) as session,
+    ):
         batches = one_pass(problem, "eval", model_fn.hparams, InputContext())
         iterator = tf.compat.v1.data.make_initializable_iterator(batches)
         features = iterator.get_next()[0]

@@ -21,8 +21,8 @@ def decoded(run, hparams, **threads):
     """Returns the records, the rows of each batch and the number of batches that run at once."""
     with t2x.Predictor(run, hparams, devices=t2x.DeviceOptions(**threads)) as predictor:
         decoder, sizes = predictor._decoder, []
-        encode = decoder._encode
-        decoder._encode = lambda inputs: sizes.append(len(inputs)) or encode(inputs)
+        encode = decoder.encode
+        decoder.encode = lambda inputs: sizes.append(len(inputs)) or encode(inputs)
         return predictor.predict_records(LINES), sizes, decoder.inference.concurrency
 
 
