@@ -231,7 +231,7 @@ def sweep_and_report() -> None:
     given = {"model": "wide_deep", "hparams_set": "wide_deep_base", "train_steps": 5}
     t2x("sweep", "sweep", hparams_range="wide_deep_range", trials=2, parallel=2, **given)
     table = "\n".join(process("report", "sweep", "--html=report.html"))
-    expect((table.count("trial-"), table.count("finished")), (2, 2))
+    expect((table.count("finished"), "95% interval" in table), (2, True))
     expect("<img" in Path("report.html").read_text(), True)
 
 
