@@ -11,6 +11,7 @@ from support import (
     LIGHT_TEXT,
     TOY,
     Process,
+    Server,
     assert_same,
     flags,
     steps,
@@ -82,6 +83,18 @@ def test_warm_starts_exports_averages_and_reports(bucket, new_machine, capfd):
     capfd.readouterr()
     assert not report.main([bucket])
     assert re.findall(r"^(\S+) +finished", capfd.readouterr().out, re.M) == ["run", "run-average"]
+
+
+def test_a_server_follows_a_run_in_a_bucket(bucket, new_machine):
+    train(run := f"{bucket}/run", train_steps=10)
+    new_machine()
+    server, point = Server(run, follow=True, follow_secs=0.2), {"x": [1, 2, 3], "id": 0}
+    assert server.predict(point) and server.headers["Model-Version"] == "10"
+    train(run, train_steps=20)
+    wait_until(lambda: server.predict(point) and server.headers["Model-Version"] == "20", 30)
+    assert server.predict(point)[0]["outputs"] == pytest.approx(
+        t2x.Predictor(run).predict([point])[0]
+    )
 
 
 @pytest.mark.usefixtures("warm_children")
