@@ -61,6 +61,7 @@ HPARAMS: dict[str, tuple[Any, str]] = {
         "Other training settings for some variables, as in ['^encoder/: learning_rate=1e-5',"
         " 'embedding: optimizer=adagrad']. A variable takes the first pattern that is found in its name.",
     ),
+    "head_rate_factor": (1.0, "A factor on the learning rate of the last layer, `classes`."),
     "class_weights": (
         None,
         "The weight of each class in the training loss: balanced, a list in the order of the classes,"

@@ -82,5 +82,8 @@ def variable_groups(
             listed = ", ".join(names[:3]) + " and more" * bool(names[3:])
             log.info(f"The group {pattern!r} has {len(names):,} variables: {listed}.")
         chosen = dict.fromkeys(names, group(own, learning_rate(step, own))) | chosen
+    head = [name for name in map(checkpoint_name, variables) if name.startswith("classes/")]
+    if head and hparams.head_rate_factor != 1:
+        chosen = dict.fromkeys(head, group(hparams, rate * hparams.head_rate_factor)) | chosen
     rest = group(hparams, rate)
     return [chosen.get(checkpoint_name(variable), rest) for variable in variables]

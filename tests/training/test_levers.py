@@ -127,6 +127,20 @@ def test_each_group_of_variables_has_its_own_rate_and_optimizer():
     assert "hidden/kernel/Adam" in mixed and "out/kernel/Adam" not in mixed
 
 
+def test_the_head_can_learn_faster_than_the_rest():
+    @registry.register_model
+    class Headed(t2x.Model):
+        def loss(self, features, labels):
+            return sum(tf.Variable(0.0, name=name) for name in ("body", "classes/bias"))
+
+    train(
+        model="headed", hparams="optimizer=sgd,head_rate_factor=5", train_steps=1, schedule="train"
+    )
+    assert [weights("run")[name] for name in ("body", "classes/bias")] == pytest.approx(
+        [-0.02, -0.1]
+    )
+
+
 def test_muon_leaves_the_output_layer_to_adam():
     slots = weights(train(hparams="optimizer=muon", train_steps=1, schedule="train"))
     assert "hidden/kernel/Muon" in slots and "out/kernel/Muon" not in slots

@@ -72,6 +72,7 @@ def dinov2_small() -> t2x.HParams:
             **sizes,
             "image_size": 518,
             "patch_size": 14,
-            "learning_rate": 3e-5,
+            "learning_rate": 1e-5,
+            "head_rate_factor": 100.0,
         }
     )

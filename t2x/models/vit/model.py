@@ -122,5 +122,6 @@ def vit_base() -> t2x.HParams:
             "layer_prepostprocess_dropout": 0.0,
             "attention_dropout": 0.0,
             "learning_rate": 1e-4,
+            "head_rate_factor": 10.0,  # It starts at zero, and has far to go.
         }
     )
