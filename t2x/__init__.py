@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from t2x.tasks.language_modeling import Text2SelfProblem as Text2SelfProblem
     from t2x.tasks.text_classification import Text2ClassProblem as Text2ClassProblem
     from t2x.tasks.translation import Text2TextProblem as Text2TextProblem
+    from t2x.training.sizing import Sizing as Sizing
 
 __version__ = "0.1.0"
 

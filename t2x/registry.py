@@ -27,11 +27,13 @@ __all__ = [
     "register_problem",
     "register_ranged_hparams",
     "register_schedule",
+    "register_sizing",
 ]
 
 MODELS = Catalog("model", "t2x.models")
 HPARAMS_SETS = Catalog("hparams set", "t2x.models")
 HPARAMS_RANGES = Catalog("hparams range", "t2x.models")
+SIZINGS = Catalog("sizing rule", "t2x.models")
 PROBLEMS = Catalog("problem", "t2x.tasks")
 OPTIMIZERS = Catalog("optimizer", "t2x.training.optimizers")
 LEARNING_RATE_FACTORS = Catalog("learning-rate factor", "t2x.training.learning_rate")
@@ -46,6 +48,7 @@ CATALOGS = (
     MODELS,
     HPARAMS_SETS,
     HPARAMS_RANGES,
+    SIZINGS,
     PROBLEMS,
     OPTIMIZERS,
     LEARNING_RATE_FACTORS,
@@ -66,6 +69,8 @@ register_hparams = HPARAMS_SETS.register
 """Registers a function without arguments that returns `HParams` or a dict, for `--hparams_set`."""
 register_ranged_hparams = HPARAMS_RANGES.register
 """Registers a function that sets ranges on the `RangedHParams` it is given, for `--hparams_range`."""
+register_sizing = SIZINGS.register
+"""Registers a function that chooses hparams with the `t2x.Sizing` it is given, for the hparam `sizing`."""
 register_problem = PROBLEMS.register
 """Registers a `t2x.Problem` subclass or an Estimator input_fn, for `--problem`."""
 register_optimizer = OPTIMIZERS.register

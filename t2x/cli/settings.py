@@ -112,7 +112,7 @@ def load_hparams(run_options: RunOptions) -> HParams:
     kept = [
         f"{name}={value!r}"
         for name, value in saved.items()
-        if defined.get(name, value) != value and name not in overrides
+        if defined.get(name) not in (None, value) and name not in overrides
     ]
     if kept:
         log.info(f"Saved hparams that differ from {run_options.hparams_set}'s: {', '.join(kept)}")

@@ -15,6 +15,7 @@ _OWN_ATTRIBUTES = ("_values", "_kind", "_frozen", "_set_name", "_overridden", "_
 HPARAMS: dict[str, tuple[Any, str]] = {
     "problem": (None, "The default for --problem."),
     "train_steps": (250_000, "The default for --train_steps."),
+    "sizing": ("", "A registered rule that chooses, from the data, the hparams that are None."),
     "batch_size": (32, "The batch size of each worker and device. For text, see batch_unit."),
     "batch_unit": ("tokens", "What batch_size counts in text: tokens, with padding, or examples."),
     "max_batch_tokens": (
@@ -85,11 +86,15 @@ DECODE_HPARAMS: dict[str, tuple[Any, str]] = {
         " you give only batch_size, this is 0, which turns it off.",
     ),
     "beam_size": (4, "The width of the beam search. With 1, decoding is greedy."),
-    "alpha": (0.6, "A score is the log-probability divided by ((5 + length) / 6) ** alpha."),
+    "alpha": (
+        0.6,
+        "A score is the log-probability divided by ((5 + length) / 6) ** alpha. A run that is trained"
+        " from scratch and judged by BLEU chooses its own default.",
+    ),
     "early_stopping": (
-        False,
-        "Ends beam search once no hypothesis would win by ending at the next step. It is faster, but"
-        " may miss a longer output that alpha would favor.",
+        True,
+        "Ends beam search once no hypothesis would win by ending at the next step. Without it, the"
+        " search goes on while a longer output that alpha favors is possible.",
     ),
     "extra_length": (
         50,

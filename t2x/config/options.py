@@ -251,7 +251,7 @@ class TrainOptions(OptionGroup):
         """
         if self.train_steps is not None:
             return self.train_steps
-        return 0 if self.train_epochs or hparams is None else int(hparams.train_steps)
+        return 0 if self.train_epochs or hparams is None else int(hparams.train_steps or 0)
 
 
 @dataclass(frozen=True)
@@ -304,6 +304,9 @@ class EvalOptions(OptionGroup):
         " Default: a fifth of the run, or an eighth of a fine-tuning.",
     )
     eval_secs: float = option(0.0, "Evaluate at least every T seconds. 0 turns this off.")
+    first_eval_secs: float = option(
+        0.0, "Evaluate a new run after T seconds of training at the latest. 0 turns this off."
+    )
     eval_time_share: float = option(
         1.0, "Skip evaluations to keep them under this fraction of the running time."
     )
@@ -436,7 +439,9 @@ class DeviceOptions(OptionGroup):
         1, "The number of local devices for data parallelism. 0 uses only the CPU."
     )
     cpu_devices: int = option(
-        1, "Without a GPU, split each batch over this many CPU devices, which share the cores."
+        0,
+        "Without a GPU, split each batch over this many CPU devices, which share the cores. With 0, a"
+        " new run chooses.",
     )
     eval_device: str = option("", "The device for evaluation and decoding, such as /cpu:0.")
     intra_op_parallelism_threads: int = option(

@@ -19,6 +19,7 @@ from tensorflow.python.framework import ops, random_seed
 from tensorflow.python.ops import embedding_ops, variable_scope
 from tensorflow.python.training import session_manager
 from tensorflow.python.training.saving import saveable_object_util
+from tensorflow.python.util import _pywrap_util_port
 
 from t2x.estimator.bridge import V2
 from t2x.estimator.wrapping import replaced, wrapped
@@ -257,3 +258,8 @@ def failed_ops(error: tf.errors.OpError) -> list[tf.Operation]:
         return []
 
     return [error.op] if error.op else search(session.graph, False) if session else []
+
+
+def uses_onednn() -> bool:
+    """Returns whether TensorFlow hands its ops to oneDNN in this process."""
+    return _pywrap_util_port.IsMklEnabled()

@@ -8,11 +8,11 @@ import tensorflow as tf
 
 from t2x.config.options import EvalOptions
 from t2x.estimator.types import Scores
+from t2x.experiment.prediction import Prediction
 from t2x.experiment.run_config import RunConfig
 from t2x.export.exporter import TrainedModel, write
 from t2x.export.saved_model import EXPORT_FILES, SavedModel
 from t2x.export.serving_inputs import ServingInputs
-from t2x.modeling.model_fn import BaseModelFn
 from t2x.run_dir.best import Best, Goal
 from t2x.run_dir.checkpoints import Checkpoint, Checkpoints
 from t2x.run_dir.directory import RunDir
@@ -31,7 +31,7 @@ class BestCheckpoint:
     set cannot show every change, such as one to the model's loss or to what an input_fn reads.
 
     Args:
-        model_fn: The run's model.
+        prediction: Has the run's model, with the decode hparams to export.
         config: The run directory and the devices.
         options: The goal, and what to export.
         score: Scores a checkpoint on every set, and records nothing.
@@ -43,15 +43,16 @@ class BestCheckpoint:
 
     def __init__(
         self,
-        model_fn: BaseModelFn,
+        prediction: Prediction,
         config: RunConfig,
         options: EvalOptions,
         score: Callable[[Checkpoint], _ScoresBySet],
     ) -> None:
-        self._model_fn, self._config, self._run = model_fn, config, RunDir(config.model_dir)
+        self._prediction, self._config, self._run = prediction, config, RunDir(config.model_dir)
         self.goal, self._exports = Goal.of(options), options.export_saved_model
         self._takes_examples, self._score, self.is_verified = options.export_examples, score, False
         if self._exports:
+            model_fn = prediction.model_fn
             with tf.Graph().as_default():  # A missing extra shows now, not after some training.
                 ServingInputs(model_fn.problem, model_fn.hparams, self._takes_examples)
 
@@ -107,7 +108,8 @@ class BestCheckpoint:
                 folder / str(best.step),
                 SavedModel({"examples": self._takes_examples}),
             )
-            write(exporter, TrainedModel(self._model_fn, self._config, best), newest, EXPORT_FILES)
+            trained = TrainedModel(self._prediction.model_fn, self._config, best)
+            write(exporter, trained, newest, EXPORT_FILES)
             for older in set(folder.iterdir()) - {newest}:
                 if older.name.isdigit():
                     ownership.remove_if_ours(older, known=EXPORT_FILES)

@@ -12,7 +12,7 @@ from t2x.cluster.roles import check_mode
 from t2x.cluster.server import start_server
 from t2x.cluster.supervision import Supervisor
 from t2x.config import plugins
-from t2x.config.hparams import HParams, hparams_set_name, over_defaults, unread_copy
+from t2x.config.hparams import HParams, hparams_set_name, unread_copy
 from t2x.config.options import (
     DataOptions,
     DecodeOptions,
@@ -38,11 +38,15 @@ from t2x.experiment.run_history import RunHistory, recipe_of
 from t2x.experiment.startup_summary import startup_summary
 from t2x.experiment.training import Trainer, callbacks_of, check_train_spec, task_name
 from t2x.experiment.training_hooks import training_hooks
-from t2x.experiment.training_model_fn import create_model_fn, estimator_model_fn
+from t2x.experiment.training_model_fn import (
+    batch_multiple,
+    create_model_fn,
+    estimator_model_fn,
+    with_cpu_split,
+)
 from t2x.hooks.progress import Length, Progress
 from t2x.inference.inputs import EvalInput
 from t2x.modeling.model import Model
-from t2x.modeling.model_fn import BaseModelFn
 from t2x.pretrained import published
 from t2x.run_dir.best import Goal
 from t2x.run_dir.directory import RunDir
@@ -200,6 +204,7 @@ def experiment_from(
         random_seed=config.tf_random_seed,
     )
     hparams = unread_copy(hparams.freeze())  # A later change to the caller's would be lost.
+    resolution.keep_earlier_sizes(hparams, RunDir(config.model_dir))
     train = resolution.with_default_length(settings.train, hparams)
     settings = replace(settings, run=names, train=train)
     config = config.for_training(settings.train)
@@ -242,11 +247,21 @@ def _assemble(
     history.check_model(str(settings.run.model), hparams)
     problem = make_problem(str(settings.run.problem), settings.data, run.assets)
     eval_options = _with_task_sets(settings.evaluation, problem)
-    model_fn = _prepared_model_fn(
-        replace(settings, evaluation=eval_options), config, hparams, problem, history
-    )
+    Goal.of(eval_options)
+    if isinstance(problem, InputFnProblem):
+        problem.use_run(config.for_model_fn(), eval_options.eval_steps)
+    if hparams.sizing:
+        _prepare(problem, settings, hparams, history)
+        sizes = resolution.size_from_data(hparams, problem, train, batch_multiple(config, hparams))
+        job_status.limits["steps"] = train.steps_for(hparams)
+        model_fn = create_model_fn(settings, config, hparams, problem)
+    else:  # This checks the hparams first, because generating the data may take long.
+        model_fn, sizes = create_model_fn(settings, config, hparams, problem), {}
+        _prepare(problem, settings, hparams, history)
+    model_fn = model_fn.with_decoding(settings.decode.decode_hparams, {})
+    model_fn, config = with_cpu_split(model_fn, config, history.cpu_devices)
     eval_options = resolution.with_default_goal(eval_options, problem)
-    settings = replace(settings, evaluation=eval_options)
+    settings = replace(settings, evaluation=eval_options, devices=config.device_options)
     input_hparams = resolution.complete_and_freeze(model_fn, train)
     shard = inputs.training_shard(config)
 
@@ -267,7 +282,7 @@ def _assemble(
         throttle_secs=0,
     )
     prediction = Prediction(model_fn, config, settings.decode)
-    evaluator = Evaluator(model_fn, config, eval_options, eval_spec, prediction, tf_estimator)
+    evaluator = Evaluator(config, eval_options, eval_spec, prediction, tf_estimator)
 
     recorder = Recorder(run.path, task_name(config), callbacks_of(train))
     evaluation = InlineEvaluation(model_fn, evaluator, config, eval_options, progress, recorder)
@@ -283,7 +298,7 @@ def _assemble(
         recorder=recorder,
         evaluation=evaluation,
         peers_ready=supervisor.peers_ready,
-        summary=startup_summary(settings.run, model_fn, config, epoch_size),
+        summary=startup_summary(settings.run, model_fn, config, epoch_size) | sizes,
         recipe=recipe,
         on_session=lambda: history.record_job(settings, model_fn, job_status.limits["steps"]),
     )
@@ -327,14 +342,8 @@ def _with_task_sets(options: EvalOptions, problem: Problem) -> EvalOptions:
     return replace(options, eval_set=[*options.eval_set, *added])
 
 
-def _prepared_model_fn(
-    settings: Settings, config: RunConfig, hparams: HParams, problem: Problem, history: RunHistory
-) -> BaseModelFn:
-    """Checks the options and hparams first, because generating the data may take long."""
-    Goal.of(settings.evaluation)
-    if isinstance(problem, InputFnProblem):
-        problem.use_run(config.for_model_fn(), settings.evaluation.eval_steps)
-    model_fn = create_model_fn(settings, config, hparams, problem)
+def _prepare(problem: Problem, settings: Settings, hparams: HParams, history: RunHistory) -> None:
+    """Generates any missing data, with the vocabulary that the run's weights need."""
     source = settings.train.warm_start_from
     problem.warm_start_assets = inputs.warm_start_assets(source, history.is_resuming)
     if hparams.pretrained_from and not history.is_resuming:
@@ -345,10 +354,6 @@ def _prepared_model_fn(
     problem.prepare(history.assets_to_keep(problem))
     if hparams.pretrained_from:
         published.check_is_used(problem)
-    decoding = model_fn.parse_decode_hparams(
-        over_defaults(problem.decode_defaults(), settings.decode.decode_hparams)
-    )
-    return replace(model_fn, decode_hparams=decoding)
 
 
 def _job_status(settings: Settings, config: RunConfig, hparams: HParams | None) -> JobStatus | None:

@@ -14,6 +14,7 @@ from t2x.data.vocab.classes import Classes
 from t2x.errors import UsageError
 from t2x.estimator.types import Estimator, EvalSpec, InputFn, Scores
 from t2x.experiment.best_checkpoint import BestCheckpoint
+from t2x.experiment.length_penalty import best_alpha
 from t2x.experiment.prediction import Prediction
 from t2x.experiment.run_config import RunConfig
 from t2x.inference import samples
@@ -30,7 +31,8 @@ from t2x.run_dir.directory import RunDir
 from t2x.run_dir.events import Summary
 from t2x.run_dir.metrics import RESERVED, SCORED_ON, Record, RunMetrics
 from t2x.run_dir.recorder import Recorder
-from t2x.system.console import figures, log
+from t2x.system import storage
+from t2x.system.console import figures, log, number
 
 TRAINING_DATA = EvalSet("eval_train", "train")
 TEST_DATA = EvalSet("test", "test")
@@ -50,7 +52,6 @@ class Evaluator:
     """Builds each evaluation graph when it is first needed, and uses it for every checkpoint.
 
     Attributes:
-        model_fn: The run's model.
         spec: The EvalSpec in force. Its input_fn gives the set named "eval".
         sets: The sets that each evaluation scores.
         prediction: The prediction graph, for scores that need decoded outputs.
@@ -59,7 +60,6 @@ class Evaluator:
 
     def __init__(
         self,
-        model_fn: BaseModelFn,
         config: RunConfig,
         options: EvalOptions,
         spec: EvalSpec,
@@ -67,9 +67,9 @@ class Evaluator:
         exporting: Estimator,
     ) -> None:
         """Builds no graph yet. `exporting` is the Estimator to hand to the spec's exporters."""
-        self.model_fn, self._config, self._options = model_fn, config, options
+        self._config, self._options, model_fn = config, options, prediction.model_fn
         self.spec, self.sets, self.prediction = spec, eval_sets(options), prediction
-        self.best = BestCheckpoint(model_fn, config, options, self._score_unrecorded)
+        self.best = BestCheckpoint(prediction, config, options, self._score_unrecorded)
         self._estimator = exporting
         self._rule = Rule.parse(options.decision_threshold, options.positive_class)
         self._examples: dict[str, Examples] = {}  # Those of each set's latest evaluation.
@@ -80,6 +80,16 @@ class Evaluator:
             self._rule.check(Classes(model_fn.problem.assets).names, model_fn.problem.describe())
         for further in self.sets[1:]:  # A set's missing files show now, not after some training.
             self.input_fn(further)
+
+    @property
+    def model_fn(self) -> BaseModelFn:
+        """The run's model."""
+        return self.prediction.model_fn
+
+    def use_choices(self, run: RunDir | None) -> None:
+        """Predicts with the thresholds and the decode hparams that `run` chose, or with none."""
+        self.model_fn.problem.thresholds = run and Thresholds.load(run.path)
+        self.prediction.use_defaults(run.chosen_decoding() if run else {})
 
     def use(self, spec: EvalSpec) -> None:
         """Makes later evaluations follow `spec`.
@@ -165,12 +175,13 @@ class Evaluator:
             raise UsageError("--test_data is recorded as the set 'test'. Rename the other set.")
 
     def conclude(self, recorder: Recorder) -> None:
-        """Chooses any decision threshold for the best checkpoint, and scores --test_data on that."""
+        """Chooses any threshold or length penalty for the best checkpoint, and scores --test_data."""
         run = RunDir(self._config.model_dir)
         if self._rule:
             self._choose_thresholds(self._rule, run)
         elif Thresholds.load(run.path):
             (run.path / Thresholds.FILE).unlink()
+        self._choose_alpha(run)
         self.best.export()
         self._score_test_data(recorder)
         name = "test" if self.model_fn.problem.data.test_data else self.goal_set.name
@@ -188,6 +199,34 @@ class Evaluator:
         problem.thresholds = rule.choose(decoder.decode_set(self.input_fn(self.goal_set)))
         if problem.thresholds != Thresholds.load(run.path):
             problem.thresholds.save(run.path)
+            self.best.export(again=True)
+
+    def _choose_alpha(self, run: RunDir) -> None:
+        prediction, input_fn, chosen = self.prediction, self.input_fn(self.goal_set), {}
+        if (
+            self.best.goal.metric == "bleu"
+            and self.scores_by_decoding
+            and prediction.can_choose_alpha
+        ):
+            with checkpoint_to_predict_with(run, None) as checkpoint:
+
+                def score(alpha: float) -> tuple[float, ...]:
+                    prediction.use_defaults({"alpha": alpha})
+                    prediction.decoder.inference.restore(checkpoint)
+                    records = prediction.decoder.decode_set(input_fn, self.spec.steps or 0, False)
+                    scores = self.model_fn.problem.score(records)
+                    # Outputs of under four words have no BLEU.
+                    return scores["bleu"], scores.get("chrf", 0.0)
+
+                scores = best_alpha(self.model_fn.decode_hparams.alpha, score)
+            chosen = {"alpha": next(iter(scores))}
+            tried = ", ".join(f"{number(bleu)} at {a:g}" for a, (bleu, _) in sorted(scores.items()))
+            log.info(
+                f"Chose alpha={chosen['alpha']:g} on {self.goal_set.name}, where BLEU is {tried}."
+            )
+        prediction.use_defaults(chosen)
+        if chosen != run.chosen_decoding():
+            storage.write_json(run.decoding_file, chosen)
             self.best.export(again=True)
 
     def _score_test_data(self, recorder: Recorder) -> None:

@@ -12,7 +12,6 @@ from t2x.cluster.server import serve, start_server
 from t2x.config.hparams import HParams
 from t2x.config.options import Settings
 from t2x.data.problem import Problem
-from t2x.data.thresholds import Thresholds
 from t2x.errors import UsageError
 from t2x.estimator.types import Estimator, EvalSpec, Hook, Scores, TrainSpec
 from t2x.experiment.checkpoint_watcher import watch_checkpoints
@@ -309,7 +308,7 @@ class T2TExperiment:
         if not (self.run_config.is_chief if task == "decoder" else self._evaluates_here()):
             return {}
         run = RunDir(self.run_config.model_dir)
-        self._evaluator.model_fn.problem.thresholds = Thresholds.load(run.path)
+        self._evaluator.use_choices(run)
         choose = checkpoint_to_predict_with if task == "decoder" else held_checkpoint
         with (
             choose(run, self._settings.decode.checkpoint_path) as checkpoint,

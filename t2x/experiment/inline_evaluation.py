@@ -45,7 +45,7 @@ class InlineEvaluation:
         """Prepares for one schedule. Early stopping and --export_saved_model always evaluate."""
         self._evaluates, self._is_test = evaluates or self._is_required, is_test
         self.scores: Scores = {}
-        self._model_fn.problem.thresholds = None  # They belong to the end of training.
+        self.evaluator.use_choices(None)  # They belong to the end of training.
         self._last_started = -math.inf
         self._skipped: Checkpoint | None = None
 

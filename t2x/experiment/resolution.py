@@ -6,22 +6,48 @@ import re
 
 import tensorflow as tf
 
+from t2x import registry
 from t2x.config.catalog import is_built_in
 from t2x.config.hparams import DEFAULTS, HParams, saved_form, unread_overrides
 from t2x.config.options import EvalOptions, TrainOptions
+from t2x.config.overrides import format_overrides
 from t2x.data.problem import Problem
 from t2x.data.record_problem import RecordProblem
 from t2x.data.vocab.pretrained import folder_in
 from t2x.errors import UsageError
 from t2x.estimator.types import RunConfig
+from t2x.experiment.run_history import has_trained
 from t2x.modeling import class_weights
 from t2x.modeling.class_model_fn import ClassModelFn
 from t2x.modeling.model_fn import BaseModelFn
 from t2x.pretrained.published import family_of
+from t2x.run_dir.directory import RunDir
 from t2x.system.console import log
+from t2x.training.sizing import Sizing
 
 # A flag of the same name is documented to win over these.
 _DEFAULTS_OF_FLAGS = ("problem", "train_steps")
+
+
+def keep_earlier_sizes(hparams: HParams, run: RunDir) -> None:
+    """Gives the hparams that a rule would choose the values that the run was trained with."""
+    if hparams.sizing and run.record() and has_trained(run):
+        earlier = saved_form(run.hparams())
+        for name in (name for name, value in saved_form(hparams).items() if value is None):
+            hparams[name] = earlier.get(name)
+
+
+def size_from_data(
+    hparams: HParams, problem: Problem, train: TrainOptions, batch_multiple: int
+) -> dict[str, str]:
+    """Runs the rule that the hparam `sizing` names, and returns lines for the start-up summary."""
+    sizing = Sizing(hparams, problem, train, batch_multiple)
+    registry.SIZINGS[hparams.sizing](sizing)
+    if not sizing.chosen:
+        return {}
+    data = f"{sizing.tokens:,} tokens, with a vocabulary of {sizing.description.vocab_size:,}"
+    lines = {"Sized for": data, "Chosen": format_overrides(sizing.chosen).replace(",", ", ")}
+    return lines | ({"Advice": sizing.advice} if sizing.advice else {})
 
 
 def with_default_length(train: TrainOptions, hparams: HParams) -> TrainOptions:

@@ -62,6 +62,7 @@ class RunHistory:
     Attributes:
         is_resuming: Whether t2x has trained in this directory before.
         sources: The hash of each file that the last job trained on.
+        cpu_devices: Over how many CPU devices that job split each batch, or 0 if there was none.
     """
 
     def __init__(self, run: RunDir, is_named: bool = True) -> None:
@@ -70,6 +71,7 @@ class RunHistory:
         self._run, self._record = run, record if record and has_trained(run) else {}
         self.is_resuming, self._is_named = bool(self._record), is_named
         self.sources: dict[str, str] = self._record.get("sources") or {}
+        self.cpu_devices: int = self._record.get("cpu_devices", 1) if self._record else 0
 
     def check_model(self, name: str, hparams: HParams) -> None:
         """Refuses another model, or other published weights, than the directory holds."""

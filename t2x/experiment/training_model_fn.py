@@ -16,12 +16,16 @@ from t2x.experiment.resolution import check_overrides_are_read
 from t2x.experiment.run_config import RunConfig
 from t2x.experiment.suitability import check_batch, explaining_missing_feature
 from t2x.inference.sessions import training_devices, uses_gpu
+from t2x.modeling.class_model_fn import ClassModelFn
 from t2x.modeling.create import model_fn_class
 from t2x.modeling.model_fn import BaseModelFn
 from t2x.modeling.scaffolds import without_saver_hooks
 from t2x.run_dir.directory import RunDir
 from t2x.training.data_parallel import Parallelism
 from t2x.training.step import TrainStep, warn_of_no_loop
+
+# Each part is a copy of the model in the graph, and has its own gradients in memory.
+_MAX_CPU_PARTS = 4
 
 
 def create_model_fn(
@@ -46,6 +50,33 @@ def create_model_fn(
     )
     model_fn.resolve_hparams(hparams)
     return model_fn
+
+
+def with_cpu_split(
+    model_fn: BaseModelFn, config: RunConfig, recorded: int
+) -> tuple[BaseModelFn, RunConfig]:
+    """Resolves --cpu_devices=0. A run keeps its `recorded` number, because dropout depends on it."""
+    if config.device_options.cpu_devices:
+        return model_fn, config
+    count, hparams = recorded, model_fn.hparams
+    if not count and isinstance(model_fn, ClassModelFn) and not config.role:
+        parts = model_fn.model.cpu_parts(hparams, model_fn.problem.describe())
+        count = min(parts, config.cores_to_split_over, _MAX_CPU_PARTS)
+    config = config.with_cpu_devices(max(count, 1))
+    if count > 1:
+        step = model_fn.train_step
+        split = dataclasses.replace(
+            step.parallelism, devices=training_devices(config.device_options)
+        )
+        step = dataclasses.replace(step, parallelism=split)
+        model_fn = dataclasses.replace(model_fn, train_step=step)
+    return model_fn, config
+
+
+def batch_multiple(config: RunConfig, hparams: HParams) -> int:
+    """Returns how many times the hparam `batch_size` the batch of a whole step holds."""
+    workers = len(config.role.trainers) if config.role and config.is_sync else 1
+    return workers * max(config.device_options.worker_gpu, 1) * hparams.gradient_accumulation_steps
 
 
 def estimator_model_fn(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from t2x.config.options import EvalOptions
-from t2x.estimator.types import Session
+from t2x.estimator.types import Coordinator, Session
 from t2x.hooks.saving import SaveHook
 from t2x.hooks.trigger import PeriodicHook
 from t2x.run_dir.best import Best, Goal
@@ -51,6 +51,12 @@ class EvaluateHook(PeriodicHook):
     ) -> None:
         super().__init__(steps, options.eval_secs, options.eval_time_share)
         self._saver, self._evaluate, self._stopping = saver, evaluate, stopping
+        self._first_secs = options.first_eval_secs
+
+    def after_create_session(self, session: Session, coord: Coordinator) -> None:
+        super().after_create_session(session, coord)
+        if self._first_secs and not self._progress.step:
+            self._trigger.hasten(self._first_secs)
 
     def fire(self, step: int, session: Session) -> None:
         # `evaluate` is saved with the checkpoint, so a resumed run redoes an interrupted evaluation.

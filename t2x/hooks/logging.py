@@ -19,6 +19,7 @@ Record = Callable[[int, str, Mapping[str, float]], dict[str, float]]
 
 _INITIAL_STEPS_LOGGED = 3
 _MIN_UPDATES_FOR_ETA = 5
+_RUNS_FOR_EXPECTED_TIME = 20
 _BAR_SECONDS, _BAR_WIDTH = 0.5, 12
 _DISPLAY_NAMES = {
     "steps_per_sec": "steps/s",
@@ -44,7 +45,7 @@ class _MetricsWindow:
         seconds = max(progress.clock() - self.time, 1e-9)
         totals = progress.totals.plus(self._totals, sign=-1)
         updates, tokens = totals.updates, totals.tokens
-        steps, self._remaining_secs = progress.step - self._step, self._seconds_left()
+        steps, self._remaining_secs = progress.step - self._step, self.seconds_left()
         self._restart()
         values = {} if progress.epoch is None else {"epoch": progress.epoch}
         for name, mean in totals.means.items():
@@ -67,7 +68,7 @@ class _MetricsWindow:
             line += f"  {datetime.timedelta(seconds=round(self._remaining_secs))} left"
         return line
 
-    def _seconds_left(self) -> float | None:
+    def seconds_left(self) -> float | None:
         """Estimates the time left. It ignores the first window, which includes the start-up."""
         progress, length = self._progress, self._progress.length
         done = progress.step if length.steps else progress.examples
@@ -105,6 +106,12 @@ class LogHook(PeriodicHook):
         self._num_runs += 1
         if self._num_runs <= _INITIAL_STEPS_LOGGED or self._trigger.is_due(self._progress.step):
             self._fire(run_context.session)
+        if (
+            self._num_runs == _RUNS_FOR_EXPECTED_TIME
+            and (left := self._window.seconds_left() or 0) > 5
+        ):
+            time = f"{left:.0f} seconds" if left < 100 else f"{left / 60:,.0f} minutes"
+            log.info(f"Training should take about {time}, and the evaluations some more.")
 
     def fire(self, step: int, session: Session) -> None:
         if self._progress.totals.updates == self._updates:

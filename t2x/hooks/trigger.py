@@ -34,6 +34,10 @@ class Trigger:
         self._next_time = now + self._secs if self._secs else math.inf
         self._earliest_time = now + seconds * (1 / self._max_time_share - 1)
 
+    def hasten(self, secs: float) -> None:
+        """Makes the next callback due after `secs` at the latest."""
+        self._next_time = min(self._next_time, self._clock() + secs)
+
     def steps_until(self, step: int) -> float:
         """Returns the number of steps from `step` to the next multiple of `steps`."""
         return self._steps - step % self._steps if self._steps else math.inf

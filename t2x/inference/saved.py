@@ -10,7 +10,7 @@ from t2x.config import plugins, user_code
 from t2x.config.catalog import Catalog
 from t2x.config.gin_files import other_bindings
 from t2x.config.gin_scope import GinBindings, hide_configurables
-from t2x.config.hparams import HParams, over_defaults
+from t2x.config.hparams import HParams
 from t2x.config.options import DataOptions, DecodeOptions, RunOptions, Settings
 from t2x.config.overrides import Overrides
 from t2x.data.thresholds import Thresholds
@@ -28,13 +28,11 @@ def model_fn_for(run: RunDir, settings: Settings, hparams: HParams) -> BaseModel
     problem.assets = run.assets if run.assets.exists() else None
     problem.thresholds = Thresholds.load(run.path)
     model = registry.model(str(names.model))
-    kind = model_fn_class(model)
-    decoding = kind.parse_decode_hparams(
-        over_defaults(problem.decode_defaults(), settings.decode.decode_hparams)
-    )
-    newest = Checkpoints(run.path).newest()
+    kind, given = model_fn_class(model), settings.decode.decode_hparams
+    newest, decoding = Checkpoints(run.path).newest(), kind.parse_decode_hparams("")
     seed, notes = names.random_seed or 0, newest.notes() if newest else {}
-    return kind(model, hparams.freeze(), problem, seed, decoding, checkpoint_notes=notes)
+    model_fn = kind(model, hparams.freeze(), problem, seed, decoding, checkpoint_notes=notes)
+    return model_fn.with_decoding(given, run.chosen_decoding())
 
 
 def saved_model_fn(run: RunDir, decode_overrides: Overrides = "") -> BaseModelFn:

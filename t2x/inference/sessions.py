@@ -1,7 +1,8 @@
 """Configures the threads and devices of the sessions that train, evaluate and decode."""
 
 import copy
-from typing import Any, TypeAlias
+import dataclasses
+from typing import Any, TypeAlias, TypeVar
 
 import tensorflow as tf
 
@@ -13,6 +14,7 @@ from t2x.system.console import log
 from t2x.system.gpus import warn_of_unusable_gpu
 
 ConfigProto: TypeAlias = tf.compat.v1.ConfigProto
+_Config = TypeVar("_Config", bound="LocalRunConfig")
 
 
 class LocalRunConfig(PlacedRunConfig):
@@ -44,6 +46,21 @@ class LocalRunConfig(PlacedRunConfig):
         if threads := devices.eval_inter_op_parallelism_threads:
             config.inter_op_parallelism_threads = threads
         use_own_inter_op_pool(config)
+        return config
+
+    @property
+    def cores_to_split_over(self) -> int:
+        """The number of cores, or 1 if there is a GPU or the user has divided them in another way."""
+        config, devices = self.session_config, self.device_options
+        threads = config.intra_op_parallelism_threads or config.inter_op_parallelism_threads
+        is_divided = threads or config.device_count.get("CPU", 1) > 1
+        return 1 if is_divided or uses_gpu(devices) else process.count_cores()
+
+    def with_cpu_devices(self: _Config, count: int) -> _Config:
+        """Returns a copy in which --cpu_devices is `count`."""
+        config = copy.deepcopy(self)
+        config.device_options = dataclasses.replace(self.device_options, cpu_devices=count)
+        _split_cores(config.session_config, config.device_options)
         return config
 
     def for_model_fn(self) -> "LocalRunConfig":
@@ -144,9 +161,13 @@ def _session_config(devices: DeviceOptions) -> ConfigProto:
         inter_op_parallelism_threads=inter,
         device_count={"CPU": devices.worker_gpu} if devices.worker_gpu else {"GPU": 0},
     )
-    if (count := _cpu_devices(devices)) > 1:
-        config.device_count["CPU"] = count
-        config.intra_op_parallelism_threads = intra or max(process.count_cores() // count, 1)
+    _split_cores(config, devices)
     config.gpu_options.allow_growth = True
     use_own_inter_op_pool(config)
     return config
+
+
+def _split_cores(config: ConfigProto, devices: DeviceOptions) -> None:
+    if (count := _cpu_devices(devices)) > 1:
+        config.device_count["CPU"], threads = count, max(process.count_cores() // count, 1)
+        config.intra_op_parallelism_threads = config.intra_op_parallelism_threads or threads

@@ -185,6 +185,22 @@ class Model:
         """
         raise UsageError(f"{type(self).__name__} must define predict(self, features) to decode.")
 
+    @classmethod
+    def cpu_parts(cls, hparams: HParams, description: Description) -> int:
+        """Says into how many parts t2x may split a batch, to run them side by side on CPU cores.
+
+        That is faster for a model whose ops are too short to divide among threads. Return more than 1
+        only if no example's loss depends on the rest of its batch, as under batch normalization.
+
+        Args:
+            hparams: The run's hparams.
+            description: The problem's `Description`.
+
+        Returns:
+            The most parts that are worth having. --cpu_devices overrides it.
+        """
+        return 1
+
     def train_hooks(self) -> Sequence[Hook]:
         """Returns `SessionRunHook`s to run in training. t2x calls it after `loss`."""
         return []

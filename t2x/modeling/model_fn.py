@@ -4,13 +4,13 @@ import abc
 import contextlib
 import copy
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import tensorflow as tf
 
-from t2x.config.hparams import HParams, Values, decode_hparams, saved_form
+from t2x.config.hparams import HParams, Values, decode_hparams, over_defaults, saved_form
 from t2x.config.overrides import Overrides
 from t2x.data.pipeline.stream import Batch, Stream, one_pass
 from t2x.data.problem import Description, InputContext, Problem
@@ -103,6 +103,11 @@ class BaseModelFn(abc.ABC):
     def parse_decode_hparams(overrides: Overrides) -> Values:
         """Returns the decode hparams that this kind of model takes, with `overrides` applied."""
         return decode_hparams(overrides)
+
+    def with_decoding(self, given: Overrides, chosen: Mapping[str, Any]) -> "BaseModelFn":
+        """Returns a copy whose decode hparams are the prepared problem's, then `chosen`, then `given`."""
+        overrides = over_defaults({**self.problem.decode_defaults(), **chosen}, given)
+        return dataclasses.replace(self, decode_hparams=self.parse_decode_hparams(overrides))
 
     @property
     def decode_batch_size(self) -> int:

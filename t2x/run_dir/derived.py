@@ -97,5 +97,7 @@ def average(source: RunDir, checkpoints: Sequence[Checkpoint], target: RunDir) -
         for name in ("run.json", "config.gin"):
             copy_file(source.path / name, folder / name)
         copy_file(source.hparams_file, folder / "hparams.json")
+        if source.decoding_file.exists():
+            copy_file(source.decoding_file, folder / source.decoding_file.name)
         if source.assets.exists():
             shutil.copytree(source.assets, folder / "assets", copy_function=copy_file)

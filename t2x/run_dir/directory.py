@@ -34,6 +34,7 @@ _OUTPUTS = (
     "damaged",
     "predictions",
     "thresholds.json",
+    "decoding.json",
 )
 
 
@@ -46,6 +47,7 @@ class RunDir:
         assets: The folder of vocabularies and other files that decoding needs.
         best: The folder of the best checkpoint.
         config: The path of config.gin.
+        decoding_file: The path of decoding.json, with the decode hparams that training chose.
         hparams_file: The path of hparams.json, or of t2x_hparams.json in a foreign directory.
         foreign: What a plug-in knows about the directory, if another program has trained there.
     """
@@ -60,6 +62,7 @@ class RunDir:
         self.assets = self.path / "assets"
         self.best = self.path / "best"
         self.config = self.path / "config.gin"
+        self.decoding_file = self.path / "decoding.json"
         self.foreign = plugins.foreign_run(self.path)
         self.hparams_file = self.path / ("t2x_hparams.json" if self.foreign else "hparams.json")
 
@@ -124,6 +127,10 @@ class RunDir:
         change = url_secrets.revealed if with_secrets else url_secrets.hidden
         return HParams(**url_secrets.in_strings(change, storage.read_json(self.hparams_file) or {}))
 
+    def chosen_decoding(self) -> dict[str, Any]:
+        """Returns the decode hparams that were chosen on held-out data when training ended."""
+        return storage.read_json(self.decoding_file) or {}
+
     def describe(
         self,
         settings: Settings,
@@ -163,6 +170,7 @@ class RunDir:
             **{name: getattr(settings.run, name) for name in _RECORDED},
             "data": dataclasses.asdict(settings.data),
             "decode_hparams": settings.decode.decode_hparams,
+            "cpu_devices": settings.devices.cpu_devices,
             "sources": dict(sources or {}),
             "versions": _versions(),
             "commands": commands,

@@ -32,6 +32,7 @@ class TextEncoder(Encoder):
         vocab_type: The default of the option `vocab_type`: "subword", "word" or "character".
         vocab_size: The default of the option `vocab_size`, the most entries to learn. If the text
             has too many distinct characters for it, a subword vocabulary gets one more for each.
+            With the option at 0, the number of subwords follows from the amount of text.
         oov_token: The default of the option `oov_token`, the token for unknown words in the file
             that the option `vocab_file` names.
         vocabulary: A `Vocabulary` to use instead of learning one. The four options do not exist
@@ -121,10 +122,15 @@ class TextEncoder(Encoder):
             log.info(f"Using the vocabulary {file}.")
             vocabulary_files.import_vocabulary(file, self.options.oov_token, folder)
         else:
-            texts = (self.field(sample, name) for sample in samples for name in self.text_fields)
-            kind = self.options.vocab_type
-            size = self.options.vocab_size
-            vocabulary_files.build_vocabulary(kind, texts, size, folder, size == self._vocab_size)
+
+            def texts() -> Iterator[str]:
+                return (self.field(each, name) for each in samples for name in self.text_fields)
+
+            kind, size = self.options.vocab_type, self.options.vocab_size
+            may_grow = size in (0, self._vocab_size)
+            if size == 0:
+                size = vocabulary_files.size_for(texts()) if kind == "subword" else self._vocab_size
+            vocabulary_files.build_vocabulary(kind, texts(), size, folder, may_grow)
 
     def adopt_published(self, source: Path, folder: Path) -> None:
         self.save_published(source, folder, ())

@@ -66,6 +66,12 @@ def build_vocabulary(
     storage.write_json(folder / TOKEN_FILE, {"separator": separator, "tokens": tokens})
 
 
+def size_for(texts: Iterable[str]) -> int:
+    """Returns how many subwords suit this much text. Each must occur often enough to be learned."""
+    size = 2 * sum(len(text.encode(errors="replace")) for text in texts) ** 0.5
+    return min(max(round(size / 256), 2), 128) * 256
+
+
 def import_vocabulary(file: Path, oov_token: str | None, folder: Path) -> None:
     """Saves in `folder` the vocabulary of a file that has one token on each line."""
     opened_files.record(file)

@@ -15,6 +15,12 @@ class TransformerEncoder(t2x.Model):
 
     input_ranks = MappingProxyType({"inputs": 2})
 
+    @classmethod
+    def cpu_parts(cls, hparams: t2x.HParams, description: t2x.Description) -> int:
+        # Embeddings are contrasted with the rest of their batch, and a subclass may need it too.
+        is_plain = cls is TransformerEncoder and getattr(description, "task", None) != "embedding"
+        return hparams.batch_size // 512 if is_plain else 1
+
     def build(self) -> None:
         hp, width = self.hparams, self.hparams.hidden_size
         self.embed = layers.embedding_from_hparams(

@@ -14,6 +14,11 @@ class TransformerLm(t2x.Model):
 
     input_ranks = MappingProxyType({"previous": 2, "labels": 2})
 
+    @classmethod
+    def cpu_parts(cls, hparams: t2x.HParams, description: t2x.Description) -> int:
+        # A subclass may add something that needs the whole batch.
+        return hparams.batch_size // 512 if cls is TransformerLm else 1
+
     def build(self) -> None:
         hp = self.hparams
         self.embed = layers.embedding_from_hparams(

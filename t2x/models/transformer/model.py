@@ -15,6 +15,11 @@ class Transformer(t2x.Model):
 
     input_ranks = MappingProxyType({"inputs": 2, "labels": 2})
 
+    @classmethod
+    def cpu_parts(cls, hparams: t2x.HParams, description: t2x.Description) -> int:
+        # A subclass may add something that needs the whole batch.
+        return hparams.batch_size // 512 if cls is Transformer else 1
+
     def build(self) -> None:
         hp, width = self.hparams, self.hparams.hidden_size
         self.embed = layers.embedding_from_hparams(

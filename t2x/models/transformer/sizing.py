@@ -1,0 +1,104 @@
+"""The sets of the starter recipes, and the rules that size them from the training data.
+
+More data gets a larger model, larger batches and fewer epochs. The more often a model meets each
+example, the more dropout it gets. docs/results.md names the data that the constants were fitted on.
+"""
+
+import math
+
+import t2x
+from t2x import registry
+
+# The fewest training tokens for each width and number of layers.
+_SIZES = {0: (128, 2), 200_000: (128, 3), 2_000_000: (256, 4), 20_000_000: (512, 6)}
+_CHOSEN = (
+    *("hidden_size", "filter_size", "num_heads", "num_hidden_layers", "batch_size", "precision"),
+    *("train_steps", "layer_prepostprocess_dropout", "learning_rate", "weight_decay"),
+    "learning_rate_decay_steps",
+)
+
+
+@registry.register_hparams
+def transformer_auto() -> t2x.HParams:
+    """transformer_fast, with its size, dropout and length of training chosen from the data."""
+    return _sized("transformer_fast", "translation")
+
+
+@registry.register_hparams
+def transformer_encoder_auto() -> t2x.HParams:
+    """transformer_encoder_fast, sized from the data in the same way."""
+    return _sized("transformer_encoder_fast", "classification")
+
+
+@registry.register_hparams
+def transformer_lm_auto() -> t2x.HParams:
+    """transformer_lm_fast, sized from the data in the same way."""
+    return _sized("transformer_lm_fast", "language_modeling")
+
+
+@registry.register_sizing
+def translation(sizing: t2x.Sizing) -> None:
+    """Sizes a Transformer that maps one text to another."""
+    _choose_model(sizing, sizing.tokens)
+    _choose_training(sizing, epochs=8700 / sizing.tokens**0.5, dropout_growth=0.1)
+    _advise(sizing, 200_000, "google/flan-t5-small")
+
+
+@registry.register_sizing
+def classification(sizing: t2x.Sizing) -> None:
+    """Sizes a Transformer encoder. A label tells it less than a translation would."""
+    _choose_model(sizing, sizing.tokens / 10)
+    _choose_training(sizing, epochs=3500 / sizing.tokens**0.5, dropout_growth=0.1)
+    _advise(sizing, 1_000_000, "sentence-transformers/all-MiniLM-L6-v2")
+
+
+@registry.register_sizing
+def language_modeling(sizing: t2x.Sizing) -> None:
+    """Sizes a Transformer language model."""
+    _choose_model(sizing, sizing.tokens)
+    _choose_training(sizing, epochs=5000 / sizing.tokens**0.5, dropout_growth=0.1)
+    _advise(sizing, 1_000_000, "HuggingFaceTB/SmolLM2-135M")
+
+
+def _sized(base: str, rule: str) -> t2x.HParams:
+    return t2x.HParams(
+        **{
+            **registry.hparams(base),
+            **dict.fromkeys(_CHOSEN),
+            "sizing": rule,
+            # The rate ends above 0, so that a finished run can be trained further.
+            "learning_rate_schedule": "constant*warmup_and_decay",
+            "learning_rate_constant": None,
+            "learning_rate_warmup_steps": 50,
+            "learning_rate_decay_start": 0,
+        }
+    )
+
+
+def _choose_model(sizing: t2x.Sizing, tokens: float) -> None:
+    width, layers = _SIZES[max(least for least in _SIZES if least <= tokens)]
+    width = sizing.choose("hidden_size", width)
+    sizing.choose("num_hidden_layers", layers)
+    sizing.choose("filter_size", 2 * width)
+    sizing.choose("num_heads", math.gcd(width // 2, 4 if width <= 256 else 8))
+
+
+def _choose_training(sizing: t2x.Sizing, epochs: float, dropout_growth: float) -> None:
+    tokens_in_a_batch = 2 ** round(math.log2(4 * sizing.tokens**0.5))
+    sizing.choose("batch_size", min(max(tokens_in_a_batch, 512), 4096))
+    steps, epochs = sizing.choose_length(min(max(epochs, 4), 100), least_steps=300)
+    dropout = dropout_growth * math.log(max(epochs / 3, 1))
+    sizing.choose("layer_prepostprocess_dropout", min(dropout, 0.3))
+    brevity = 670 / max(steps, 670)
+    sizing.choose("learning_rate", 0.012 * brevity**0.2)
+    sizing.choose("weight_decay", 0.45 * brevity**0.28)
+    sizing.choose("learning_rate_decay_steps", steps)
+    sizing.choose_precision()
+
+
+def _advise(sizing: t2x.Sizing, enough_tokens: int, example: str) -> None:
+    if sizing.tokens < enough_tokens:
+        sizing.advice = (
+            f"{sizing.tokens:,} tokens are few to learn a language from. A published model that"
+            f" knows it will probably do better, as with --pretrained={example}."
+        )
