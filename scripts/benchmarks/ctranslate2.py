@@ -43,9 +43,10 @@ def measure(work: Workspace) -> None:
     print(f"  Greedy outputs: {same:,} of {len(sources):,} identical")
 
     systems: dict[str, Translate] = {}
-    for setting in ("early_stopping=true", "early_stopping=false"):
-        ours = t2x.Predictor(work.folder / RUN, f"max_length={MAX_LENGTH},{setting}")
-        systems[f"t2x, {setting}"] = ours.predict
+    for name, setting in {"t2x": "", "t2x, early_stopping=false": ",early_stopping=false"}.items():
+        systems[name] = t2x.Predictor(
+            work.folder / RUN, f"max_length={MAX_LENGTH}{setting}"
+        ).predict
     for kind, size in (("float32", 32), ("float32", 128), ("int8", 32)):
         name = f"CTranslate2, {kind}, batches of {size}"
         systems[name] = ctranslate2_translator(work, kind, 4, max_batch_size=size)

@@ -18,7 +18,7 @@ def decode_with_t2t(work: Workspace, beam_size: int) -> dict[str, Any]:
 
 def measure(work: Workspace) -> None:
     vocabulary, sources = work.problem.vocabulary, work.lines("text/test.source")
-    with t2x.Predictor(work.folder / "ours", "max_length=60") as predictor:
+    with t2x.Predictor(work.folder / "ours", "max_length=60,alpha=0.6") as predictor:
         predictor.predict(sources[:32])
         started = time.monotonic()
         outputs = predictor.predict(sources)

@@ -5,11 +5,12 @@ import sys
 from benchmarks.trainers import LOG_PATTERNS, STEPS_PER_INTERVAL, Trainer, t2x_trainer
 from benchmarks.training import ALLOCATOR
 from benchmarks.workspace import SCRIPTS, Workspace, show
+from t2x.training.sizing import has_bfloat16
 
 VARIANTS = {
     "t2x": [],
-    "t2x, --cpu_devices=2": ["--cpu_devices=2"],
-    "t2x, --cpu_devices=2, bfloat16": ["--cpu_devices=2", "--hparams=precision=bfloat16"],
+    "t2x, --cpu_devices=1": ["--cpu_devices=1"],
+    **({"t2x, bfloat16": ["--hparams=precision=bfloat16"]} if has_bfloat16() else {}),
 }
 MODES = ["eager", "compiled", "fallback_random"]
 
@@ -19,8 +20,8 @@ def measure_tiny(work: Workspace) -> None:
 
 
 def measure_base(work: Workspace) -> None:
-    # Every paused trainer keeps its memory, so there is room for only two of this size.
-    _measure(work, "transformer_base", ["512", "6", "8"], 1, ["t2x"], ["eager"])
+    # Every paused trainer keeps its memory, so there is room for only three of this size.
+    _measure(work, "transformer_base", ["512", "6", "8"], 1, list(VARIANTS)[:2], ["eager"])
 
 
 def _measure(

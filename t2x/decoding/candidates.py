@@ -3,13 +3,13 @@
 import tensorflow as tf
 
 IMPOSSIBLE = -1e9  # The score of a hypothesis that must not be chosen.
-_BLOCK_SIZE = 64
+_BLOCK_SIZE = 32
 
 
 def top_ids(logits: tf.Tensor, count: int) -> tf.Tensor:
     """Returns the ids of the `count` highest logits in each row, or all ids if there are fewer."""
     size = logits.shape[1]
-    if size is None or size < 4 * count * _BLOCK_SIZE:
+    if size is None or size < 3 * count * _BLOCK_SIZE:
         return tf.math.top_k(logits, tf.minimum(count, tf.shape(logits)[1])).indices
     # The top ids lie in the blocks with the highest maxima, and a maximum is cheaper than top_k.
     if size % _BLOCK_SIZE:

@@ -1,19 +1,21 @@
 """The decoding loop behind beam search, greedy decoding and sampling."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import tensorflow as tf
 
 from t2x.decoding.candidates import IMPOSSIBLE, gather_columns
 from t2x.decoding.constraints import Constraints, penalized, repeating_ngrams
-from t2x.layers.losses import softmax_and_log_normalizer
+from t2x.layers import computation
 
 # Tensors in any nesting of lists, tuples and dicts that tf.nest accepts.
 Nest: TypeAlias = Any
 Step: TypeAlias = Callable[[tf.Tensor, tf.Tensor, Nest, Nest], tuple[tf.Tensor, Nest]]
 
+# A graph with a number in this collection runs on a CPU with so many threads, and is not exported.
+STEP_THREADS = ("t2x.step_threads",)
 _NOT_FORCED = -1
 
 
@@ -77,10 +79,12 @@ class DecodingLoop:
         forced_ids = self._forced_ids(prefixes, max_lengths, length)
         is_prefix = tf.not_equal(forced_ids, _NOT_FORCED) & tf.not_equal(forced_ids, self.eos_id)
         prefix_lengths = tf.reduce_sum(tf.cast(is_prefix, tf.int32), 1)
+        threads = max(tf.compat.v1.get_collection(STEP_THREADS), default=1)
 
         def advance(position: tf.Tensor, now: _Unfinished, cache: Nest, results: Beams) -> Nest:
             last_ids = tf.reshape(now.alive.ids[:, :, position], [-1])
-            logits, cache = self.tokens_to_logits(last_ids, position, cache, now.memory)
+            with replace(computation.current(), threads=threads).active():
+                logits, cache = self.tokens_to_logits(last_ids, position, cache, now.memory)
             forced = tf.repeat(tf.gather(forced_ids[:, position], now.index), beam_size)
             logits, banned = self._constrain(logits, now, position, prefix_lengths)
             allowed = logits if banned is None else tf.where(banned, IMPOSSIBLE, logits)
@@ -96,7 +100,12 @@ class DecodingLoop:
             kept = tf.cast(tf.where(can_improve)[:, 0], tf.int32)
             rows = tf.reshape(tf.gather(parents, kept) + kept[:, None] * beam_size, [-1])
             now = _gather_rows(_Unfinished(now.index, alive, ended, now.memory), kept)
-            return position + 1, now, _gather_rows(cache, rows), results
+            if beam_size > 1:
+                return position + 1, now, _gather_rows(cache, rows), results
+            # With one beam, the cache needs no copy until an example ends.
+            is_whole = tf.reduce_all(can_improve)
+            cache = _gather_rows_unless(is_whole, cache, rows)
+            return position + 1, now, cache, results
 
         # Inside the loop, each hypothesis has the start id in front of it.
         shape = [batch_size, beam_size, length + 1]
@@ -159,8 +168,12 @@ class DecodingLoop:
         """Returns each row's possible next ids and their log-probabilities, `[rows, candidates]`."""
         is_forced = tf.not_equal(forced, _NOT_FORCED)
         ids = tf.where(is_forced, forced, proposed)
-        # On a CPU, tf.nn.log_softmax takes several times as long as this.
-        log_probs = gather_columns(logits, ids) - softmax_and_log_normalizer(logits)[1][:, None]
+        chosen, highest = gather_columns(logits, ids), tf.reduce_max(logits, 1, keepdims=True)
+        # On a CPU, tf.nn.log_softmax takes several times as long. Once nothing else needs the logits,
+        # their memory is used again.
+        with tf.control_dependencies([chosen]):
+            total = tf.reduce_sum(tf.exp(logits - highest), 1, keepdims=True)
+        log_probs = chosen - highest - tf.math.log(total)
         # A prefix is given, so it adds nothing to the score.
         log_probs = tf.where(is_forced & tf.not_equal(ids, self.eos_id), 0.0, log_probs)
         is_excluded = is_forced & (tf.range(tf.shape(ids)[1]) > 0)  # A forced id counts once.
@@ -215,6 +228,13 @@ class DecodingLoop:
 
 def _gather_rows(structure: Nest, rows: tf.Tensor) -> Nest:
     return tf.nest.map_structure(lambda tensor: tf.gather(tensor, rows), structure)
+
+
+def _gather_rows_unless(condition: tf.Tensor, structure: Nest, rows: tf.Tensor) -> Nest:
+    if not (tensors := tf.nest.flatten(structure)):
+        return structure
+    chosen = tf.cond(condition, lambda: tensors, lambda: _gather_rows(tensors, rows))
+    return tf.nest.pack_sequence_as(structure, tf.nest.flatten(chosen))
 
 
 def _any_shape_of_same_rank(tensor: tf.Tensor) -> tf.TensorShape:

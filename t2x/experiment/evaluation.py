@@ -203,11 +203,8 @@ class Evaluator:
 
     def _choose_alpha(self, run: RunDir) -> None:
         prediction, input_fn, chosen = self.prediction, self.input_fn(self.goal_set), {}
-        if (
-            self.best.goal.metric == "bleu"
-            and self.scores_by_decoding
-            and prediction.can_choose_alpha
-        ):
+        is_judged_by_bleu = self.best.goal.metric == "bleu" and Best.read(run.path)
+        if is_judged_by_bleu and self.scores_by_decoding and prediction.can_choose_alpha:
             with checkpoint_to_predict_with(run, None) as checkpoint:
 
                 def score(alpha: float) -> tuple[float, ...]:

@@ -1,7 +1,7 @@
-"""Runs several batches of a small generative model at once, each on one core.
+"""Divides the CPU's cores for a generative model.
 
-Each step of its decoding loop is hundreds of short ops, which gain little from being divided among
-threads.
+Each step of a decoding loop is hundreds of short ops, so they run in turn on the thread that asks for
+them. A small model runs several batches at once, each on one core. A large one divides each product.
 """
 
 import collections
@@ -29,19 +29,26 @@ _HAS_STATE = re.compile(
 )
 
 
-def concurrent_batches(spec: EstimatorSpec, config: ConfigProto) -> int:
-    """Returns how many batches of the default graph to run at once. Above 1, each gets one thread."""
-    graph = tf.compat.v1.get_default_graph()
+def free_cores(config: ConfigProto) -> int:
+    """Returns the number of cores to divide, or 0 if there is a GPU or the user has set threads."""
     has_thread_counts = config.intra_op_parallelism_threads or config.inter_op_parallelism_threads
     has_gpu = config.device_count.get("GPU") != 0 and tf.config.get_visible_devices("GPU")
-    if has_thread_counts or has_gpu or spec.prediction_hooks or not cut_counts(graph):
+    return 0 if has_thread_counts or has_gpu else process.count_cores()
+
+
+def divide_cores(spec: EstimatorSpec, config: ConfigProto) -> int:
+    """Sets the threads in `config` for the default graph. Returns how many batches to run at once."""
+    graph = tf.compat.v1.get_default_graph()
+    if not (cores := free_cores(config)) or spec.prediction_hooks or not cut_counts(graph):
         return 1
+    config.inter_op_parallelism_threads = -1
     size = sum(each.shape.num_elements() or 0 for each in tf.compat.v1.global_variables())
     outputs = tf.nest.flatten(spec.predictions, expand_composites=True)
     op_types = {op.type for op in ancestors(outputs)} | {node.op for node in function_nodes(graph)}
     if size > _MAX_PARAMETERS or any(map(_HAS_STATE.fullmatch, op_types)):
         return 1
-    return process.count_cores()
+    config.intra_op_parallelism_threads = 1
+    return cores
 
 
 def map_in_order(

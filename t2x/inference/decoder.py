@@ -14,11 +14,12 @@ from t2x.data.pipeline.token_batches import INDEX, plan_batches
 from t2x.data.problem import placeholders
 from t2x.data.types import Arrays, Decoded, RawInput, Specs
 from t2x.decoding.from_hparams import CHOOSER, cut_counts
+from t2x.decoding.loop import STEP_THREADS
 from t2x.decoding.search import Chooser
 from t2x.errors import UsageError
 from t2x.estimator.types import Features, InputFn, Labels
 from t2x.inference import composite
-from t2x.inference.concurrency import map_in_order
+from t2x.inference.concurrency import free_cores, map_in_order
 from t2x.inference.inference_session import InferenceSession, RunFn
 from t2x.inference.inputs import EvalInput, call_input_fn
 from t2x.inference.sessions import LocalRunConfig
@@ -59,6 +60,9 @@ class Decoder:
         def make_inputs() -> tuple[Features, None]:
             if chooser:
                 tf.compat.v1.add_to_collection(CHOOSER, chooser)
+            tf.compat.v1.add_to_collection(
+                STEP_THREADS, free_cores(config.eval_session_config) or 1
+            )
             return placeholders(self._spec), None
 
         self.samples: list[Arrays] = []

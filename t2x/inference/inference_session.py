@@ -12,7 +12,7 @@ from t2x.errors import UsageError
 from t2x.estimator.internals import as_saver
 from t2x.estimator.types import Features, Hook, Labels, Session
 from t2x.inference.composite import with_static_shapes
-from t2x.inference.concurrency import concurrent_batches
+from t2x.inference.concurrency import divide_cores
 from t2x.inference.sessions import LocalRunConfig, check_eval_device
 from t2x.modeling.model_fn import BaseModelFn
 from t2x.modeling.scaffolds import assignments, only_variables_saved_by_name, scaffold_field
@@ -49,7 +49,7 @@ class InferenceSession:
         config: LocalRunConfig,
     ) -> None:
         self._hparams = model_fn.hparams
-        self.graph = tf.Graph()
+        self.graph, threading = tf.Graph(), config.eval_session_config
         with self.graph.as_default(), tf.device(config.eval_device):
             _v1.set_random_seed(model_fn.seed)
             _train.create_global_step()
@@ -66,10 +66,7 @@ class InferenceSession:
                 for name in ("ready_for_local_init_op", "ready_op")
             }
             self.own_hooks = spec.evaluation_hooks if mode == "eval" else spec.prediction_hooks
-            threading = config.eval_session_config
-            self.concurrency = concurrent_batches(spec, threading) if mode == "infer" else 1
-        if self.concurrency > 1:  # With -1, a run uses the thread that asks for it.
-            threading.intra_op_parallelism_threads, threading.inter_op_parallelism_threads = 1, -1
+            self.concurrency = divide_cores(spec, threading) if mode == "infer" else 1
         self.session = _v1.Session(graph=self.graph, config=threading)
         check_eval_device(config.eval_device, self.session)
         self._tables_ready = 0

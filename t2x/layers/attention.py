@@ -54,13 +54,19 @@ def dot_product_attention(
         # The query heads of a group are treated as more queries, so keys are never repeated.
         if num_kv_heads in (None, num_heads):
             return tensor
+        if None not in tensor.shape[1:]:  # A decoding step then needs no op to compute the shape.
+            count = tensor.shape[1] * tensor.shape[2] // heads
+            return tf.reshape(tensor, [-1, heads, count, tensor.shape[3]])
         shape = tf.shape(tensor)
         return tf.reshape(tensor, [shape[0], heads, -1, shape[3]])
 
-    logits = batch_matmul(regroup(queries, num_kv_heads), keys, True, training)
-    logits = regroup(logits, num_heads) * (queries.shape[3] ** -0.5 if scale is None else scale)
-    weights = dropout(tf.nn.softmax(logits if bias is None else logits + bias))
-    return regroup(batch_matmul(regroup(weights, num_kv_heads), values, False, training), num_heads)
+    scale = queries.shape[3] ** -0.5 if scale is None else scale
+    logits = batch_matmul(regroup(queries, num_kv_heads), keys, True, training) * scale
+    if bias is None or tf.convert_to_tensor(bias).shape[-3:-1] == [1, 1]:  # All queries share it.
+        weights = dropout(tf.nn.softmax(logits if bias is None else logits + bias))
+    else:
+        weights = regroup(dropout(tf.nn.softmax(regroup(logits, num_heads) + bias)), num_kv_heads)
+    return regroup(batch_matmul(weights, values, False, training), num_heads)
 
 
 class _MultiHeadAttention:
@@ -103,7 +109,8 @@ class _MultiHeadAttention:
     def _attend(self, queries: tf.Tensor, attended: KeyValues, bias: tf.Tensor | None) -> tf.Tensor:
         """Attends, joins the heads and projects them. Returns `[batch * length, width]`."""
         # A decoding loop loses the static shape of its cache.
-        attended.keys.set_shape([None, self.num_kv_heads, None, self.head_size])
+        for each in attended:
+            each.set_shape([None, self.num_kv_heads, None, self.head_size])
         heads = dot_product_attention(
             queries, *attended, bias, scale=self.scale, dropout=self.dropout, training=self.training
         )

@@ -1,6 +1,6 @@
-"""How the layers compute in a training step: their precision, and which activations they keep.
+"""How the layers compute: their precision, which activations they keep, and how many threads they use.
 
-t2x sets this from the hparams while it builds a model, so a model does not have to pass it to each
+t2x sets this while it builds a model, so a model does not have to pass it to each
 of its layers.
 """
 
@@ -20,10 +20,12 @@ class Computation:
     Attributes:
         dtype: The type of the operands of large matrix products and of convolutions.
         call_block: Calls a Transformer block, given the block and then its arguments.
+        threads: In a decoding step, the number of threads that share the reading of a large kernel.
     """
 
     dtype: tf.DType = tf.float32
     call_block: Callable[..., Any] = lambda block, *args, **kwargs: block(*args, **kwargs)
+    threads: int = 1
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:

@@ -7,9 +7,12 @@ from typing import TypeAlias
 import tensorflow as tf
 
 from t2x.layers.computation import current, in_precision
+from t2x.layers.matmul import matmul_in_blocks
 
 Initializer: TypeAlias = Callable[..., tf.Tensor]
 TensorFn: TypeAlias = Callable[[tf.Tensor], tf.Tensor]
+
+_LARGE_KERNEL = 2**18
 
 
 def variable(
@@ -114,9 +117,12 @@ class Dense:
         """Maps `[..., input_size]` to `[..., fused * output_size]`."""
         rows = flatten(inputs)
         overflows = self.exceeds_float16 and current().dtype == tf.float16
-        outputs = in_precision(
-            tf.matmul, rows, self.kernel, dtype=tf.float32 if overflows else None
-        )
+        blocks = math.gcd(current().threads, self.kernel.shape[0])
+        if blocks > 1 and self.kernel.shape.num_elements() >= _LARGE_KERNEL:
+            outputs = matmul_in_blocks(rows, self.kernel, blocks)
+        else:
+            dtype = tf.float32 if overflows else None
+            outputs = in_precision(tf.matmul, rows, self.kernel, dtype=dtype)
         if self._lora:
             down, up, scale = self._lora
             outputs += tf.matmul(tf.matmul(rows, down) * scale, up)

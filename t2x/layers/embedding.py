@@ -3,6 +3,7 @@
 import tensorflow as tf
 
 from t2x.layers.core import Initializer, TensorFn, flatten, unflatten, variable
+from t2x.layers.masks import MASKED_LOGIT
 
 
 class Embedding:
@@ -75,3 +76,20 @@ class Embedding:
     def logits(self, hidden: tf.Tensor) -> tf.Tensor:
         """Maps `[..., width]` to `[..., vocab_size]` with the transposed table."""
         return unflatten(tf.matmul(flatten(hidden), self.table, transpose_b=True), hidden)
+
+    def projection(self) -> TensorFn:
+        """Returns a faster form of `logits` for the step of a search, which takes `[rows, width]`.
+
+        Call this outside the step, because it copies the table. The logits of a large vocabulary get a
+        few more columns, for ids that are never chosen.
+        """
+        weights, size = tf.transpose(self.table), self.table.shape[0]
+        if size < 1024:
+            return lambda hidden: tf.matmul(hidden, weights)
+        # Rows whose distance is a multiple of 1 KB would compete for the same lines of a CPU's cache.
+        extra = -size % 32 + (0 if (size + -size % 32) % 256 else 32)
+        bias = tf.pad(tf.zeros([1, size]), [[0, 0], [0, extra]], constant_values=MASKED_LOGIT)
+        weights = tf.concat([tf.pad(weights, [[0, 0], [0, extra]]), bias], 0)
+        return lambda hidden: tf.matmul(
+            tf.pad(hidden, [[0, 0], [0, 1]], constant_values=1), weights
+        )

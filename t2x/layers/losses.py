@@ -56,7 +56,7 @@ def token_losses(
         log_normalizer = _log_sum_exp(hidden, table)
     else:
         logits = tf.matmul(hidden, table, transpose_b=True)
-        log_normalizer = softmax_and_log_normalizer(logits)[1]
+        log_normalizer = _softmax_and_log_normalizer(logits)[1]
     loss = log_normalizer - (confidence - low_confidence) * true_logit
     if label_smoothing:
         entropy = -confidence * math.log(confidence) - label_smoothing * math.log(low_confidence)
@@ -165,7 +165,7 @@ def _gather_rows(rows: tf.Tensor, indices: tf.Tensor) -> tuple[tf.Tensor, Callab
     return tf.gather(rows, indices), gradient
 
 
-def softmax_and_log_normalizer(logits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _softmax_and_log_normalizer(logits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns the probabilities, and their log normalizer as derived from the largest of them."""
     highest = tf.reduce_max(logits, 1)
     with tf.control_dependencies([highest]):  # Then the softmax can reuse the logits' memory.
@@ -186,7 +186,7 @@ def _log_sum_exp(hidden: tf.Tensor, table: tf.Tensor) -> tuple[tf.Tensor, Callab
     dtype = computation.current().dtype  # The gradient is built after the forward pass has ended.
     matmul = functools.partial(computation.in_precision, tf.matmul, dtype=dtype)
     softmaxes = [
-        softmax_and_log_normalizer(matmul(hidden, part, transpose_b=True)) for part in slices
+        _softmax_and_log_normalizer(matmul(hidden, part, transpose_b=True)) for part in slices
     ]
     total = tf.reduce_logsumexp(tf.stack([log_normalizer for _, log_normalizer in softmaxes]), 0)
 

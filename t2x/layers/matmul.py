@@ -1,4 +1,4 @@
-"""A batched matrix product that does not use oneDNN.
+"""Matrix products for the shapes at which `tf.matmul` is slow on a CPU.
 
 oneDNN compiles and keeps a kernel for every new shape. Attention's shapes change with each batch and
 each decoded position, so that costs more time and memory than it saves. TensorFlow does not hand the
@@ -24,6 +24,16 @@ def batch_matmul(a: tf.Tensor, b: tf.Tensor, transpose_b: bool, training: bool) 
         return _matmul(a, b, adj_y=transpose_b), gradient
 
     return forward(a, b)
+
+
+def matmul_in_blocks(rows: tf.Tensor, kernel: tf.Tensor, blocks: int) -> tf.Tensor:
+    """Returns `rows @ kernel` as the sum of products with equal blocks of the kernel's rows.
+
+    TensorFlow multiplies a single row on one thread, which cannot read memory as fast as several.
+    """
+    size = kernel.shape[0] // blocks
+    parts = tf.transpose(tf.reshape(rows, [-1, blocks, size]), [1, 0, 2])
+    return tf.reduce_sum(_matmul(parts, tf.reshape(kernel, [blocks, size, -1])), 0)
 
 
 def _matmul(x: tf.Tensor, y: tf.Tensor, **transposes: bool) -> tf.Tensor:

@@ -53,7 +53,7 @@ def muon(learning_rate: tf.Tensor, hparams: HParams) -> Optimizer:
 @registry.register_optimizer
 def adagrad(learning_rate: tf.Tensor, hparams: HParams) -> Optimizer:
     """Adagrad (Duchi et al. 2011)."""
-    return _train.AdagradOptimizer(learning_rate, hparams.optimizer_adagrad_initial_accumulator)
+    return _Adagrad(learning_rate, hparams.optimizer_adagrad_initial_accumulator)
 
 
 @registry.register_optimizer
@@ -75,6 +75,25 @@ def _decoupled(optimizer: Optimizer) -> Optimizer:
     """Marks an optimizer so that `weight_decay` shrinks the weights, not through the gradient."""
     optimizer.decoupled_weight_decay = True
     return optimizer
+
+
+class _Adagrad(_train.AdagradOptimizer):  # type: ignore[name-defined]
+    """Fills its sums when they are initialized. TensorFlow's keeps a constant of each one's size."""
+
+    def __init__(self, learning_rate: tf.Tensor, initial_sum: float) -> None:
+        super().__init__(learning_rate, initial_sum)
+        self._initial_sum = initial_sum
+
+    def _create_slots(self, variables: list[tf.Variable]) -> None:
+        def filled(
+            shape: tf.TensorShape, dtype: tf.DType, partition_info: object = None
+        ) -> tf.Tensor:
+            return tf.fill(shape, tf.constant(self._initial_sum, dtype))
+
+        for each in variables:
+            self._get_or_make_slot_with_initializer(
+                each, filled, each.shape, each.dtype.base_dtype, "accumulator", self.get_name()
+            )
 
 
 class _Adafactor(Optimizer):

@@ -42,14 +42,14 @@ class TransformerLm(t2x.Model):
 
     def predict(self, features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         prompts = features["inputs"]
-        softmax_weights = tf.transpose(self.embed.table)  # Transposed once, outside the loop.
+        project = self.embed.projection()
 
         def tokens_to_logits(
             ids: tf.Tensor, position: tf.Tensor, cache: list[layers.KeyValues], memory: object
         ) -> tuple[tf.Tensor, list[layers.KeyValues]]:
             embedded = self.embed(ids[:, None], position)
             hidden, cache = self.decoder(embedded, positions=position, cache=cache)
-            return tf.matmul(tf.squeeze(hidden, 1), softmax_weights), cache
+            return project(tf.squeeze(hidden, 1)), cache
 
         cache = self.decoder.empty_cache(tf.shape(prompts)[0])
         return decoding.continue_prompts(

@@ -74,7 +74,7 @@ class Transformer(t2x.Model):
 
     def predict(self, features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         inputs = features["inputs"]
-        softmax_weights = tf.transpose(self.embed.table)  # Transposed once, outside the loop.
+        project = self.embed.projection()
 
         def tokens_to_logits(
             ids: tf.Tensor,
@@ -84,7 +84,7 @@ class Transformer(t2x.Model):
         ) -> tuple[tf.Tensor, list[layers.KeyValues]]:
             embedded = self.embed(ids[:, None], position)
             hidden, cache = self.decoder(embedded, positions=position, cache=cache, memory=memory)
-            return tf.matmul(tf.squeeze(hidden, 1), softmax_weights), cache
+            return project(tf.squeeze(hidden, 1)), cache
 
         return decoding.decode(
             tokens_to_logits,
