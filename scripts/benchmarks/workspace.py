@@ -37,7 +37,7 @@ class Workspace:
         return self.folder / name
 
     def t2x(self, command: str, *flags: str) -> Command:
-        return [sys.executable, "-m", f"t2x.cli.{command}", *flags]
+        return [Path(sys.executable).with_name(f"t2x-{command}"), *flags]
 
     def t2t(self, script: str | Path, *flags: str) -> Command:
         tools = environments.tensor2tensor(self.folder)

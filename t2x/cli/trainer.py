@@ -1,6 +1,7 @@
 """t2x-trainer: runs a schedule."""
 
 import shlex
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -28,11 +29,17 @@ def main(argv: Sequence[str]) -> int | None:
     if flag_values.get("registry_help"):
         show_registry()
         return None
+    from t2x.data.vocab.pretrained import keep_torch_out
     from t2x.experiment.create import experiment_from
     from t2x.experiment.run_config import create_run_config
 
     run_options = settings.run
     registry.SCHEDULES[run_options.schedule]  # Raises for an unknown schedule.
+    is_published = run_options.pretrained or (run_options.saved_hparams or {}).get(
+        "pretrained_from"
+    )
+    if is_published and not run_options.usr_dir and Path(sys.argv[0]).name == COMMAND.name:
+        keep_torch_out()
     hparams = None if run_options.schedule == "run_std_server" else load_hparams(run_options)
     require_secrets(settings, hparams)
     config = create_run_config(

@@ -20,11 +20,13 @@ class Computation:
     Attributes:
         dtype: The type of the operands of large matrix products and of convolutions.
         call_block: Calls a Transformer block, given the block and then its arguments.
+        is_training: Whether to use gradients that need less time or memory, which no export can hold.
         threads: In a decoding step, the number of threads that share the reading of a large kernel.
     """
 
     dtype: tf.DType = tf.float32
     call_block: Callable[..., Any] = lambda block, *args, **kwargs: block(*args, **kwargs)
+    is_training: bool = False
     threads: int = 1
 
     @contextlib.contextmanager

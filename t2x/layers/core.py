@@ -50,7 +50,18 @@ def dropout(values: tf.Tensor, rate: float, seed: tf.Tensor) -> tf.Tensor:
     words = tf.random.stateless_uniform([(size + 1) // 2], seed, None, None, tf.int32, alg="philox")
     draws = tf.reshape(tf.reshape(tf.bitcast(words, tf.int16), [-1])[:size], tf.shape(values))
     kept = draws >= tf.constant(threshold - 2**15, tf.int16)
-    return values * (tf.cast(kept, values.dtype) * (2**16 / (2**16 - threshold)))
+
+    def masked(tensor: tf.Tensor) -> tf.Tensor:
+        return tensor * (tf.cast(kept, tensor.dtype) * (2**16 / (2**16 - threshold)))
+
+    def gradient(upstream: tf.Tensor) -> tf.Tensor:
+        # Made again at this point, the mask has meanwhile taken one byte for each value and not four.
+        with tf.control_dependencies([upstream := tf.convert_to_tensor(upstream)]):
+            return masked(upstream)
+
+    if not current().is_training:
+        return masked(values)
+    return tf.custom_gradient(lambda tensor: (masked(tensor), gradient))(values)
 
 
 def no_dropout(values: tf.Tensor) -> tf.Tensor:

@@ -1,8 +1,11 @@
 """Normalization over the last axis."""
 
+import functools
+
 import tensorflow as tf
 
-from t2x.layers.core import variable
+from t2x.layers.computation import current
+from t2x.layers.core import TensorFn, variable
 
 
 class LayerNorm:
@@ -21,8 +24,7 @@ class LayerNorm:
 
     def __call__(self, inputs: tf.Tensor) -> tf.Tensor:
         """Normalizes `[..., width]`, and returns the same shape."""
-        centered = inputs - tf.reduce_mean(inputs, -1, keepdims=True)
-        return _divide_by_rms(centered, self.epsilon) * self.scale + self.bias
+        return _normalized(inputs, self.epsilon, centers=True) * self.scale + self.bias
 
 
 class RMSNorm:
@@ -42,8 +44,23 @@ class RMSNorm:
 
     def __call__(self, inputs: tf.Tensor) -> tf.Tensor:
         """Normalizes `[..., width]`, and returns the same shape."""
-        return _divide_by_rms(inputs, self.epsilon) * self.scale
+        return _normalized(inputs, self.epsilon, centers=False) * self.scale
 
 
-def _divide_by_rms(values: tf.Tensor, epsilon: float) -> tf.Tensor:
-    return values * tf.math.rsqrt(tf.reduce_mean(tf.square(values), -1, keepdims=True) + epsilon)
+def _normalized(inputs: tf.Tensor, epsilon: float, centers: bool) -> tf.Tensor:
+    """Divides by the root mean square. Training keeps only the result for the backward pass."""
+    mean = functools.partial(tf.reduce_mean, axis=-1, keepdims=True)
+
+    def forward(values: tf.Tensor) -> tuple[tf.Tensor, TensorFn]:
+        values = values - mean(values) if centers else values
+        factor = tf.math.rsqrt(mean(tf.square(values)) + epsilon)
+        result = values * factor
+
+        def gradient(upstream: tf.Tensor) -> tf.Tensor:
+            upstream = tf.convert_to_tensor(upstream)
+            across = upstream - result * mean(upstream * result)
+            return (across - mean(upstream) if centers else across) * factor
+
+        return result, gradient
+
+    return tf.custom_gradient(forward)(inputs) if current().is_training else forward(inputs)[0]

@@ -202,7 +202,8 @@ def _computation(context: Context) -> Computation:
         return Computation()
     # In a stored run, this hparam may have a meaning of the model's own.
     precision = context.hparams.precision
-    computation = Computation(tf.as_dtype(precision if precision in PRECISIONS else "float32"))
+    dtype = tf.as_dtype(precision if precision in PRECISIONS else "float32")
+    computation = Computation(dtype, is_training=True)
     if context.hparams.gradient_checkpointing:
         return replace(computation, call_block=functools.partial(call_checkpointed, context))
     return computation

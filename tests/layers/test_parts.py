@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 from t2x import layers
+from t2x.layers.computation import Computation
 from t2x.layers.matmul import batch_matmul
 
 
@@ -121,3 +122,32 @@ def test_gelu_has_the_same_values_and_slopes_in_training(run):
     outputs = layers.activation("gelu", training=True)(values), tf.nn.gelu(values)
     np.testing.assert_allclose(*run(outputs), 1e-6)
     np.testing.assert_allclose(*run([tf.gradients(each, values) for each in outputs]), 1e-5)
+
+
+@pytest.mark.parametrize("size", [7, 1024, 1500])
+def test_the_projection_of_a_search_adds_only_impossible_logits(size, run):
+    embed, hidden = layers.Embedding("table", size, 6), normal(3, 6)
+    fast, plain = run([embed.projection()(hidden), embed.logits(hidden)])
+    np.testing.assert_allclose(fast[:, :size], plain, atol=1e-5)
+    assert (fast[:, size:] < -1e8).all() and fast.shape[1] % 256
+
+
+@pytest.mark.parametrize("rows", [1, 5])
+def test_a_large_kernel_is_read_in_blocks_with_the_same_result(rows, run):
+    dense, x = layers.Dense("dense", 516, 512), normal(rows, 516)
+    with Computation(threads=8).active():
+        fast = dense(x)
+    assert "BatchMatMulV3" in {op.type for op in fast.graph.get_operations()}
+    np.testing.assert_allclose(*run([fast, dense(x)]), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", [layers.LayerNorm, layers.RMSNorm, None])
+def test_the_lean_gradients_of_training_are_the_plain_ones(kind, run):
+    layer = kind("norm", 6) if kind else lambda values: layers.dropout(values, 0.3, [1, 2])
+    x, weights = normal(2, 3, 6) + 1, normal(3, 6)
+    with Computation(is_training=True).active():
+        lean = layer(x)
+    assert "IdentityN" in {op.type for op in lean.graph.get_operations()}
+    found = run([tf.gradients(each * weights, x)[0] for each in (lean, layer(x))])
+    np.testing.assert_allclose(*found, atol=1e-5)
+    assert np.abs(found[0]).max() > 0.1

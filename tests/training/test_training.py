@@ -189,3 +189,15 @@ def test_averages_and_weight_decay_leave_a_table_on_its_ps(optimizer):
     whole = [op for op in graph.get_operations() if op.type in ("Mul", "Sub", "AddV2")]
     whole = [op for op in whole if op.outputs[0].shape == [40_000, 8]]
     assert whole and not [op.name for op in whole if op.device.startswith("/job:worker")]
+
+
+def test_adagrads_sums_are_no_constants_of_the_graph():
+    with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
+        table = tf.compat.v1.get_variable("table", [100, 4])
+        optimizer = t2x.registry.OPTIMIZERS["adagrad"](0.1, t2x.HParams())
+        optimizer.minimize(tf.reduce_sum(tf.gather(table, [1])))
+        sums = optimizer.get_slot(table, "accumulator")
+        session.run(sums.initializer)
+        assert sums.op.name == "table/Adagrad" and (session.run(sums) == np.float32(0.1)).all()
+    constants = [op.outputs[0].shape for op in graph.get_operations() if op.type == "Const"]
+    assert max(shape.num_elements() for shape in constants) < 400

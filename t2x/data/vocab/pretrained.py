@@ -8,6 +8,7 @@ import hashlib
 import json
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
@@ -65,6 +66,19 @@ def transformers() -> ModuleType:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     return require("transformers", "pretrained")
+
+
+def keep_torch_out() -> None:
+    """Imports transformers as if PyTorch were not installed, which saves 200 MB.
+
+    transformers can then run no model in this process, so call it only where no user's code runs.
+    """
+    if not sys.modules.keys() & {"torch", "transformers"}:
+        sys.modules["torch"] = None  # type: ignore[assignment]
+        try:
+            transformers()
+        finally:
+            del sys.modules["torch"]
 
 
 def full_config(folder: Path) -> dict[str, Any]:

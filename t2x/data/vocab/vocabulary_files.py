@@ -68,7 +68,7 @@ def build_vocabulary(
 
 def size_for(texts: Iterable[str]) -> int:
     """Returns how many subwords suit this much text. Each must occur often enough to be learned."""
-    size = 2 * sum(len(text.encode(errors="replace")) for text in texts) ** 0.5
+    size = 90 * sum(len(text.encode(errors="replace")) for text in texts) ** 0.25
     return min(max(round(size / 256), 2), 128) * 256
 
 

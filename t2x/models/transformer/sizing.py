@@ -40,8 +40,8 @@ def transformer_lm_auto() -> t2x.HParams:
 def translation(sizing: t2x.Sizing) -> None:
     """Sizes a Transformer that maps one text to another."""
     _choose_model(sizing, sizing.tokens)
-    _choose_training(sizing, epochs=8700 / sizing.tokens**0.5, dropout_growth=0.1)
-    _advise(sizing, 200_000, "google/flan-t5-small")
+    _choose_training(sizing, epochs=28 * (40_000 / sizing.tokens) ** 0.33, dropout_growth=0.07)
+    _advise(sizing, 200_000, "google/flan-t5-small --problem=translate_text")
 
 
 @registry.register_sizing
@@ -49,7 +49,7 @@ def classification(sizing: t2x.Sizing) -> None:
     """Sizes a Transformer encoder. A label tells it less than a translation would."""
     _choose_model(sizing, sizing.tokens / 10)
     _choose_training(sizing, epochs=3500 / sizing.tokens**0.5, dropout_growth=0.1)
-    _advise(sizing, 1_000_000, "sentence-transformers/all-MiniLM-L6-v2")
+    _advise(sizing, 1_000_000, "sentence-transformers/all-MiniLM-L6-v2 --problem=classify_text")
 
 
 @registry.register_sizing
@@ -57,7 +57,7 @@ def language_modeling(sizing: t2x.Sizing) -> None:
     """Sizes a Transformer language model."""
     _choose_model(sizing, sizing.tokens)
     _choose_training(sizing, epochs=5000 / sizing.tokens**0.5, dropout_growth=0.1)
-    _advise(sizing, 1_000_000, "HuggingFaceTB/SmolLM2-135M")
+    _advise(sizing, 1_000_000, "HuggingFaceTB/SmolLM2-135M --problem=languagemodel_text")
 
 
 def _sized(base: str, rule: str) -> t2x.HParams:
@@ -89,9 +89,9 @@ def _choose_training(sizing: t2x.Sizing, epochs: float, dropout_growth: float) -
     steps, epochs = sizing.choose_length(min(max(epochs, 4), 100), least_steps=300)
     dropout = dropout_growth * math.log(max(epochs / 3, 1))
     sizing.choose("layer_prepostprocess_dropout", min(dropout, 0.3))
-    brevity = 670 / max(steps, 670)
-    sizing.choose("learning_rate", 0.012 * brevity**0.2)
-    sizing.choose("weight_decay", 0.45 * brevity**0.28)
+    rate = sizing.choose("learning_rate", 0.012 * (670 / max(steps, 670)) ** 0.2)
+    # At the highest rate, an epoch halves the weights.
+    sizing.choose("weight_decay", min(max(0.7 * epochs / steps / (rate or 1), 0.05), 2.0))
     sizing.choose("learning_rate_decay_steps", steps)
     sizing.choose_precision()
 
@@ -100,5 +100,5 @@ def _advise(sizing: t2x.Sizing, enough_tokens: int, example: str) -> None:
     if sizing.tokens < enough_tokens:
         sizing.advice = (
             f"{sizing.tokens:,} tokens are few to learn a language from. A published model that"
-            f" knows it will probably do better, as with --pretrained={example}."
+            f" knows it will probably do better. In place of --gin_file, try --pretrained={example}"
         )
