@@ -13,9 +13,9 @@ PROMPT, TOKENS = "The history of the printing press begins", 64
 
 def main(name: str = "HuggingFaceTB/SmolLM2-135M-Instruct") -> None:
     import transformers
-    from benchmarks.workspace import medians, show
 
     import t2x
+    from benchmarks.workspace import medians, show
 
     settings = f"extra_length={TOKENS},min_length={TOKENS},sampling_temp=0"
     ours = t2x.Predictor(decode_hparams=settings, pretrained=name, problem="languagemodel_text")

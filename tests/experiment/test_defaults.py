@@ -36,7 +36,11 @@ def test_more_data_gets_larger_batches_more_steps_and_less_dropout():
     assert few.batch_size < many.batch_size and few.train_steps < many.train_steps
     assert few.layer_prepostprocess_dropout > many.layer_prepostprocess_dropout > 0
     assert few.learning_rate_decay_steps == few.train_steps
-    assert [size_for(["é" * n]) for n in (0, 135_000, 2_000_000)] == [512, 2048, 4096]
+
+
+def test_the_vocabulary_grows_with_the_text_unless_single_words_are_rewritten():
+    assert [size_for([["é" * n]]) for n in (0, 135_000, 2_000_000)] == [512, 2048, 4096]
+    assert size_for([["word", "W ER D"]] * 9999) == 448 < size_for([["a word", "W ER D"]] * 9999)
 
 
 def test_an_override_wins_and_the_later_choices_follow_it():

@@ -1,5 +1,6 @@
 """The base of the text encoders, which share one vocabulary over a sample's text fields."""
 
+import itertools
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -123,14 +124,15 @@ class TextEncoder(Encoder):
             vocabulary_files.import_vocabulary(file, self.options.oov_token, folder)
         else:
 
-            def texts() -> Iterator[str]:
-                return (self.field(each, name) for each in samples for name in self.text_fields)
+            def texts() -> Iterator[list[str]]:
+                return ([self.field(each, name) for name in self.text_fields] for each in samples)
 
             kind, size = self.options.vocab_type, self.options.vocab_size
             may_grow = size in (0, self._vocab_size)
             if size == 0:
                 size = vocabulary_files.size_for(texts()) if kind == "subword" else self._vocab_size
-            vocabulary_files.build_vocabulary(kind, texts(), size, folder, may_grow)
+            every = itertools.chain.from_iterable(texts())
+            vocabulary_files.build_vocabulary(kind, every, size, folder, may_grow)
 
     def adopt_published(self, source: Path, folder: Path) -> None:
         self.save_published(source, folder, ())

@@ -7,7 +7,7 @@ import json
 import os
 import random
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import sentencepiece
@@ -66,10 +66,20 @@ def build_vocabulary(
     storage.write_json(folder / TOKEN_FILE, {"separator": separator, "tokens": tokens})
 
 
-def size_for(texts: Iterable[str]) -> int:
-    """Returns how many subwords suit this much text. Each must occur often enough to be learned."""
-    size = 90 * sum(len(text.encode(errors="replace")) for text in texts) ** 0.25
-    return min(max(round(size / 256), 2), 128) * 256
+def size_for(texts: Iterable[Sequence[str]]) -> int:
+    """Returns how many subwords suit some samples' texts. Each must occur often enough to be learned.
+
+    A model that rewrites single words, as in pronunciation, must see their letters.
+    """
+    size, single_words = 0, collections.Counter[bool]()
+    for first, *others in texts:
+        size += sum(len(text.encode(errors="replace")) for text in (first, *others))
+        single_words[
+            bool(others) and len(first.encode(errors="replace")) < 32 and " " not in first
+        ] += 1
+    if single_words[True] > 4 * single_words[False]:
+        return 448
+    return min(max(round(90 * size**0.25 / 256), 2), 128) * 256
 
 
 def import_vocabulary(file: Path, oov_token: str | None, folder: Path) -> None:

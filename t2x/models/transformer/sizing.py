@@ -40,7 +40,7 @@ def transformer_lm_auto() -> t2x.HParams:
 def translation(sizing: t2x.Sizing) -> None:
     """Sizes a Transformer that maps one text to another."""
     _choose_model(sizing, sizing.tokens)
-    _choose_training(sizing, epochs=28 * (40_000 / sizing.tokens) ** 0.33, dropout_growth=0.07)
+    _choose_training(sizing, 28 * (40_000 / sizing.tokens) ** 0.33, dropout=(0.0, 0.07))
     _advise(sizing, 200_000, "google/flan-t5-small --problem=translate_text")
 
 
@@ -48,7 +48,8 @@ def translation(sizing: t2x.Sizing) -> None:
 def classification(sizing: t2x.Sizing) -> None:
     """Sizes a Transformer encoder. A label tells it less than a translation would."""
     _choose_model(sizing, sizing.tokens / 10)
-    _choose_training(sizing, epochs=3500 / sizing.tokens**0.5, dropout_growth=0.1)
+    epochs = 4500 / sizing.tokens**0.5
+    _choose_training(sizing, epochs, dropout=(0.1, 0.07), rate=0.006, forgetting=0.12)
     _advise(sizing, 1_000_000, "sentence-transformers/all-MiniLM-L6-v2 --problem=classify_text")
 
 
@@ -56,7 +57,7 @@ def classification(sizing: t2x.Sizing) -> None:
 def language_modeling(sizing: t2x.Sizing) -> None:
     """Sizes a Transformer language model."""
     _choose_model(sizing, sizing.tokens)
-    _choose_training(sizing, epochs=5000 / sizing.tokens**0.5, dropout_growth=0.1)
+    _choose_training(sizing, 5000 / sizing.tokens**0.5, dropout=(0.0, 0.1))
     _advise(sizing, 1_000_000, "HuggingFaceTB/SmolLM2-135M --problem=languagemodel_text")
 
 
@@ -83,15 +84,29 @@ def _choose_model(sizing: t2x.Sizing, tokens: float) -> None:
     sizing.choose("num_heads", math.gcd(width // 2, 4 if width <= 256 else 8))
 
 
-def _choose_training(sizing: t2x.Sizing, epochs: float, dropout_growth: float) -> None:
+def _choose_training(
+    sizing: t2x.Sizing,
+    epochs: float,
+    dropout: tuple[float, float],
+    rate: float = 0.012,
+    forgetting: float = 0.7,
+) -> None:
+    """Chooses the batch, the length and the regularization.
+
+    Args:
+        sizing: What to choose with.
+        epochs: The length of training, before it is limited to between 4 and 100.
+        dropout: Its rate for up to three epochs, and how much that grows with their logarithm.
+        rate: The learning rate of a short run.
+        forgetting: Weight decay shrinks the weights by `exp(-forgetting)` in an epoch at that rate.
+    """
     tokens_in_a_batch = 2 ** round(math.log2(4 * sizing.tokens**0.5))
     sizing.choose("batch_size", min(max(tokens_in_a_batch, 512), 4096))
     steps, epochs = sizing.choose_length(min(max(epochs, 4), 100), least_steps=300)
-    dropout = dropout_growth * math.log(max(epochs / 3, 1))
-    sizing.choose("layer_prepostprocess_dropout", min(dropout, 0.3))
-    rate = sizing.choose("learning_rate", 0.012 * (670 / max(steps, 670)) ** 0.2)
-    # At the highest rate, an epoch halves the weights.
-    sizing.choose("weight_decay", min(max(0.7 * epochs / steps / (rate or 1), 0.05), 2.0))
+    dropped = dropout[0] + dropout[1] * math.log(max(epochs / 3, 1))
+    sizing.choose("layer_prepostprocess_dropout", min(round(dropped, 2), 0.3))
+    rate = sizing.choose("learning_rate", rate * (670 / max(steps, 670)) ** 0.2)
+    sizing.choose("weight_decay", min(max(forgetting * epochs / steps / (rate or 1), 0.05), 2.0))
     sizing.choose("learning_rate_decay_steps", steps)
     sizing.choose_precision()
 
