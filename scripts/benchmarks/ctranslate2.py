@@ -43,7 +43,7 @@ def measure(work: Workspace) -> None:
     print(f"  Greedy outputs: {same:,} of {len(sources):,} identical")
 
     systems: dict[str, Translate] = {}
-    for name, setting in {"t2x": "", "t2x, early_stopping=false": ",early_stopping=false"}.items():
+    for name, setting in {"t2x": "", "t2x, alpha=0.6": ",alpha=0.6"}.items():
         systems[name] = t2x.Predictor(
             work.folder / RUN, f"max_length={MAX_LENGTH}{setting}"
         ).predict

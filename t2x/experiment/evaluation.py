@@ -216,7 +216,8 @@ class Evaluator:
                     return scores["bleu"], scores.get("chrf", 0.0)
 
                 scores = best_alpha(self.model_fn.decode_hparams.alpha, score)
-            chosen = {"alpha": next(iter(scores))}
+            stops_early = self.model_fn.decode_hparams.early_stopping
+            chosen = {"alpha": next(iter(scores)), "early_stopping": stops_early}
             tried = ", ".join(f"{number(bleu)} at {a:g}" for a, (bleu, _) in sorted(scores.items()))
             log.info(
                 f"Chose alpha={chosen['alpha']:g} on {self.goal_set.name}, where BLEU is {tried}."

@@ -5,7 +5,8 @@ from typing import TypeVar
 
 _Score = TypeVar("_Score", float, tuple[float, ...])
 
-_STEP, _HIGHEST = 0.4, 2.6
+# Beyond this, only early stopping keeps a search from favoring endless outputs.
+_STEP, _HIGHEST = 0.4, 1.8
 
 
 def best_alpha(start: float, score: Callable[[float], _Score]) -> dict[float, _Score]:

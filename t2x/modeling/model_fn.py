@@ -10,8 +10,15 @@ from typing import Any, ClassVar
 
 import tensorflow as tf
 
-from t2x.config.hparams import HParams, Values, decode_hparams, over_defaults, saved_form
-from t2x.config.overrides import Overrides
+from t2x.config.hparams import (
+    DECODE_DEFAULTS,
+    HParams,
+    Values,
+    decode_hparams,
+    over_defaults,
+    saved_form,
+)
+from t2x.config.overrides import Overrides, resolve
 from t2x.data.pipeline.stream import Batch, Stream, one_pass
 from t2x.data.problem import Description, InputContext, Problem
 from t2x.errors import UsageError
@@ -105,7 +112,15 @@ class BaseModelFn(abc.ABC):
         return decode_hparams(overrides)
 
     def with_decoding(self, given: Overrides, chosen: Mapping[str, Any]) -> "BaseModelFn":
-        """Returns a copy whose decode hparams are the prepared problem's, then `chosen`, then `given`."""
+        """Returns a copy whose decode hparams are the prepared problem's, then `chosen`, then `given`.
+
+        Those were chosen together, so they are all left out if `given` contradicts one.
+        """
+        if chosen and any(
+            chosen.get(k, v) != v
+            for k, v in resolve(given, DECODE_DEFAULTS, "decode hparam").items()
+        ):
+            chosen = {}
         overrides = over_defaults({**self.problem.decode_defaults(), **chosen}, given)
         return dataclasses.replace(self, decode_hparams=self.parse_decode_hparams(overrides))
 

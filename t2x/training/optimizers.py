@@ -88,7 +88,8 @@ class _Adagrad(_train.AdagradOptimizer):  # type: ignore[name-defined]
         def filled(
             shape: tf.TensorShape, dtype: tf.DType, partition_info: object = None
         ) -> tf.Tensor:
-            return tf.fill(shape, tf.constant(self._initial_sum, dtype))
+            # The clock keeps the graph's optimizer from folding this into a constant again.
+            return tf.fill(shape, tf.cast(self._initial_sum + tf.minimum(tf.timestamp(), 0), dtype))
 
         for each in variables:
             self._get_or_make_slot_with_initializer(

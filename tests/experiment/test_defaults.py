@@ -126,7 +126,7 @@ def test_a_batch_is_split_only_where_that_is_safe_and_wanted(
 
 
 @pytest.mark.parametrize(
-    ("peak", "expected", "passes"), [(1.5, 1.4, 4), (0.1, 0.2, 3), (9, 2.6, 6)]
+    ("peak", "expected", "passes"), [(1.5, 1.4, 4), (0.1, 0.2, 3), (9, 1.8, 4)]
 )
 def test_the_search_for_alpha_climbs_to_the_peak(peak, expected, passes):
     scores = best_alpha(0.6, lambda alpha: -abs(alpha - peak))
@@ -149,5 +149,6 @@ def test_the_chosen_alpha_is_the_runs_default_until_one_is_given(monkeypatch):
             return predictor.predict_records(["abc"])[0]["score"]
 
     assert score("") == score("alpha=2.2") != score("alpha=0.6")
+    assert score("early_stopping=false") == score("early_stopping=false,alpha=0.6")
     train(**{**given, "decode_hparams": "extra_length=2,alpha=0.6"})
     assert score("") == score("alpha=0.6")
