@@ -88,7 +88,7 @@ class Evaluator:
 
     def use_choices(self, run: RunDir | None) -> None:
         """Predicts with the thresholds and the decode hparams that `run` chose, or with none."""
-        self.model_fn.problem.thresholds = run and Thresholds.load(run.path)
+        self.model_fn.problem.thresholds = Thresholds.load(run.path) if run else None
         self.prediction.use_defaults(run.chosen_decoding() if run else {})
 
     def use(self, spec: EvalSpec) -> None:

@@ -9,6 +9,7 @@ from support import LIGHT_TEXT, TEXT, assert_same, flags, records, steps, train
 import t2x
 from t2x.cli import trainer
 from t2x.data.vocab.vocabulary_files import size_for
+from t2x.experiment import evaluation
 from t2x.experiment.length_penalty import best_alpha
 from t2x.system import process
 from t2x.training import sizing
@@ -136,10 +137,8 @@ def test_the_search_for_alpha_climbs_to_the_peak(peak, expected, passes):
 
 @pytest.mark.slow
 def test_the_chosen_alpha_is_the_runs_default_until_one_is_given(monkeypatch):
-    from t2x.experiment import evaluation
-
     monkeypatch.setattr(evaluation, "best_alpha", lambda start, score: {2.2: score(2.2)})
-    given = {**LIGHT_TEXT, "eval_early_stopping_metric": "bleu", "decode_hparams": "extra_length=2"}
+    given = {**LIGHT_TEXT, "eval_early_stopping_metric": "bleu", "decode_hparams": "min_length=2"}
     train(**given)
     train(**given)  # A finished run is not evaluated again for it.
     assert len(records("run")) == 1
@@ -150,5 +149,5 @@ def test_the_chosen_alpha_is_the_runs_default_until_one_is_given(monkeypatch):
 
     assert score("") == score("alpha=2.2") != score("alpha=0.6")
     assert score("early_stopping=false") == score("early_stopping=false,alpha=0.6")
-    train(**{**given, "decode_hparams": "extra_length=2,alpha=0.6"})
+    train(**{**given, "decode_hparams": "min_length=2,alpha=0.6"})
     assert score("") == score("alpha=0.6")
