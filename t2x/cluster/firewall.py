@@ -1,143 +1,206 @@
-"""Limits TensorFlow's server, which listens on every interface, to the addresses of its cluster.
+"""Limits TensorFlow's server, which listens on every interface, to the owner of its job.
 
-It attaches a Linux socket filter to the server's listening socket. The kernel then drops each packet
-from another address, and that needs no privilege.
+A socket filter lets only the cluster's hosts connect, and drops all data. A thread then finds out
+whose each new connection is, and removes the filter from those of the owner. No byte reaches the
+server before that, and a decision is about one connection, so it cannot pass to a later one.
 """
 
 import contextlib
-import ctypes
+import dataclasses
 import ipaddress
 import os
+import select
 import socket
-import struct
+import stat
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from collections.abc import Collection, Iterator, Sequence
 
+from t2x.cluster import socket_filter
+from t2x.cluster.owners import SECRET_VARIABLE, End, Vouching, local_users
+from t2x.cluster.roles import Role
+from t2x.cluster.socket_filter import Network
 from t2x.errors import UsageError
 from t2x.system.console import log
 
-Network: TypeAlias = ipaddress.IPv4Network | ipaddress.IPv6Network
-
 _LOOPBACK = ("127.0.0.0/8", "::1")
-_REFRESH_SECONDS = 2.0
-_SO_ATTACH_FILTER = 26
-# Classic BPF: its instructions, and where the IP header starts and holds the source address.
-_LOAD_WORD, _AND, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x54, 0x15, 0x06
-_IP_HEADER, _SOURCE_OFFSETS = 0xFFF00000, {4: 12, 6: 8}
+_POLL_SECONDS, _REFRESH_SECONDS, _PATIENCE_SECONDS = 0.05, 2.0, 5.0
+_NAMES_IN_A_REFRESH = 8
+
+
+@dataclasses.dataclass(frozen=True)
+class _Waiting:
+    """A connection whose data is still dropped."""
+
+    client: End
+    server: End
+    question: bytes
+    since: float
 
 
 class Firewall:
-    """Admits this machine and some hosts, each of which is a name, an address or a CIDR range.
+    """Admits this user on the hosts of a cluster, and every user on the `trusted` hosts but this one.
+
+    Each of those is a name, an address or a CIDR range.
 
     Raises:
         UsageError: If a range is not valid.
     """
 
-    def __init__(self, hosts: Sequence[str]) -> None:
+    def __init__(self, role: Role, trusted: Sequence[str]) -> None:
+        self._role, self._trusted, self._port = role, trusted, role.me.host_and_port[1]
         self._networks: dict[str, set[Network]] = {}
         self._names: list[str] = []
-        for host in dict.fromkeys([*_LOOPBACK, *hosts]):
+        for host in dict.fromkeys([*_LOOPBACK, *(task.host for task in role.tasks), *trusted]):
             try:
                 self._networks[host] = {ipaddress.ip_network(host, strict=False)}
             except ValueError as error:
                 if "/" in host:
                     raise UsageError(f"--allowed_hosts: {error}. Write 10.0.0.0/8.") from None
                 self._names.append(host)
+        self._waiting: dict[int, _Waiting] = {}
+        self._settled: set[int] = set()  # The inodes of the sockets that need no more attention.
+        self._reported: set[str] = set()
 
-    def protect(self, port: int) -> None:
-        """Filters this process's sockets on `port`, and closes the connections of other hosts.
-
-        It keeps looking up the names, because a task that is restarted may get a new address.
+    def protect(self) -> None:
+        """Guards this process's sockets on the task's port, for as long as the process lasts.
 
         Raises:
             OSError: If the system has no such filter.
         """
-        self._look_up()
-        listeners = [
-            socket.socket(fileno=os.dup(each.fileno()))
-            for each in _sockets_on(port)
-            if _is_listening(each)
-        ]
-        if not listeners:
+        self.look_up(self._names)
+        self._listeners = [each.dup() for _, each in self._sockets() if _is_listening(each)]
+        if not self._listeners:
             raise OSError("the server's socket was not found")
-        self._attach(listeners)
+        self._attach()
         time.sleep(0.05)  # The server accepts the connections that came before the filter.
-        for connection in _sockets_on(port):
-            with contextlib.suppress(OSError):
-                if not self._admits(connection.getpeername()[0]):
+        for _, connection in self._sockets():
+            if not _is_listening(connection):
+                with contextlib.suppress(OSError):
                     connection.shutdown(socket.SHUT_RDWR)
-        if self._names:
-            threading.Thread(target=self._refresh, args=[listeners], daemon=True).start()
+        self._vouching = Vouching(self._port)
+        for work in [self._watch, *([self._refresh] if self._names else [])]:
+            threading.Thread(target=work, daemon=True, name="t2x-firewall").start()
 
-    def _admits(self, host: str) -> bool:
-        address = ipaddress.ip_address(host.partition("%")[0])
-        address = getattr(address, "ipv4_mapped", None) or address
-        return any(address in each for networks in self._networks.values() for each in networks)
-
-    def _look_up(self) -> bool:
+    def look_up(self, names: Sequence[str]) -> bool:
         """Returns whether an address has changed. A name that is not found keeps its last ones."""
         before = dict(self._networks)
-        for name in self._names:
+        for name in names:
             with contextlib.suppress(OSError, UnicodeError):
-                found = {
-                    str(info[4][0]).partition("%")[0] for info in socket.getaddrinfo(name, None)
-                }
+                found = {End.of(*info[4]).address for info in socket.getaddrinfo(name, None)}
                 self._networks[name] = set(map(ipaddress.ip_network, found))
         return before != self._networks
 
-    def _refresh(self, listeners: list[socket.socket]) -> None:
+    def names_due(self) -> list[str]:
+        """Returns the names to look up again, because a restarted task may have a new address.
+
+        Every task connects to the chief and the parameter servers, so those look up all names. The
+        others take a few in turn, which keeps the load linear in the number of tasks.
+        """
+        if self._role.is_chief or self._role.me.job == "ps":
+            return self._names
+        unknown = [name for name in self._names if name not in self._networks]
+        due = dict.fromkeys([*unknown[:_NAMES_IN_A_REFRESH], *self._names[:_NAMES_IN_A_REFRESH]])
+        self._names = [*(name for name in self._names if name not in due), *due]
+        hubs = {task.host for task in (self._role.chief, *self._role.of_job("ps"))}
+        return [name for name in self._names if name in due or name in hubs]
+
+    def _refresh(self) -> None:
         while True:
             time.sleep(_REFRESH_SECONDS)
             try:
-                if self._look_up():
-                    self._attach(listeners)
+                if self.look_up(self.names_due()):
+                    self._attach()
             except OSError as error:
                 log.warning(f"The server cannot admit a task's new address ({error}).")
 
-    def _attach(self, listeners: list[socket.socket]) -> None:
-        code = [part for each in set().union(*self._networks.values()) for part in _accept(each)]
-        code.append(_instruction(_RETURN, 0))
-        program = ctypes.create_string_buffer(b"".join(code))
-        header = struct.pack("HP", len(code), ctypes.addressof(program))
-        for listener in listeners:
-            listener.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, header)
+    def _attach(self) -> None:
+        for listener in self._listeners:
+            socket_filter.allow_only_handshakes(listener, set().union(*self._networks.values()))
 
+    def _watch(self) -> None:
+        while True:
+            select.select([self._vouching.socket], [], [], _POLL_SECONDS)
+            with contextlib.suppress(OSError):  # Whatever was left undecided stays closed.
+                self._decide_on_new_connections(self._vouching.receive())
 
-def _accept(network: Network) -> list[bytes]:
-    """Returns instructions that accept a packet from `network`, and otherwise go on past their end."""
-    words = f"!{network.max_prefixlen // 32}I"
-    masks, values = (
-        struct.unpack(words, a.packed) for a in (network.netmask, network.network_address)
-    )
-    start = _SOURCE_OFFSETS[network.version]
-    tests = [(0, 0xF << 28, network.version << 28)]
-    tests += [(start + 4 * n, *pair) for n, pair in enumerate(zip(masks, values, strict=True))]
-    code = [_instruction(_RETURN, 0xFFFFFFFF)]
-    for offset, mask, value in reversed(tests):
-        load = [_instruction(_LOAD_WORD, _IP_HEADER + offset), _instruction(_AND, mask)]
-        code = [*load, _instruction(_JUMP_IF_EQUAL, value, len(code)), *code]
-    return code
+    def _decide_on_new_connections(self, answers: Collection[bytes]) -> None:
+        users, waiting = None, {}
+        for inode, connection in self._sockets():
+            with contextlib.suppress(OSError):  # The client has gone.
+                if _is_listening(connection):
+                    self._settled.add(inode)
+                    continue
+                ends = End.of(*connection.getpeername()), End.of(*connection.getsockname())
+                new = _Waiting(*ends, Vouching.question(*ends), time.monotonic())
+                users = local_users() if users is None else users
+                asked = self._waiting.get(inode, new)
+                objection = self._objection(asked, users.get(ends), answers)
+                if objection is None:
+                    waiting[inode] = asked
+                    continue
+                self._settled.add(inode)
+                if objection:
+                    connection.shutdown(socket.SHUT_RDWR)
+                    self._report(objection)
+                else:
+                    socket_filter.allow_data(connection)
+        self._waiting = waiting
 
+    def _objection(
+        self, asked: _Waiting, user: int | None, answers: Collection[bytes]
+    ) -> str | None:
+        """Returns why a connection is refused, or "" if it is not, or None if that is not known yet."""
+        client, is_late = asked.client, time.monotonic() - asked.since > _PATIENCE_SECONDS
+        if user is not None:
+            return "" if user == os.geteuid() else f"the user {user} of this host"
+        if client.is_local:
+            return "a socket of this host that has no owner" if is_late else None
+        is_trusted = any(self._is_at(host, client) for host in self._trusted)
+        if is_trusted or self._vouching.confirmation(asked.question) in answers:
+            return ""
+        if is_late:
+            return (
+                f"{client.address}, where no task confirmed that it is yours. If it is, let UDP reach"
+                f" the tasks' ports and give all the same {SECRET_VARIABLE}, or trust all users"
+                f" there with --allowed_hosts={client.address}"
+            )
+        tasks = [task for task in self._role.tasks if task.job != "evaluator"]
+        ports = [task.host_and_port[1] for task in tasks if self._is_at(task.host, client)]
+        self._vouching.ask(asked.question, (End(client.address, port) for port in ports))
+        return None
 
-def _instruction(operation: int, operand: int, skip_if_false: int = 0) -> bytes:
-    return struct.pack("HBBI", operation, 0, skip_if_false, operand)
+    def _is_at(self, host: str, end: End) -> bool:
+        return any(end.address in network for network in self._networks.get(host, ()))
+
+    def _report(self, objection: str) -> None:
+        if objection not in self._reported:
+            self._reported.add(objection)
+            log.warning(f"Refused a connection from {objection}.")
+
+    def _sockets(self) -> Iterator[tuple[int, socket.socket]]:
+        """Yields this process's unsettled TCP sockets on the port with their inodes, each until the next."""
+        present = set()
+        for number in map(int, os.listdir("/proc/self/fd")):
+            try:
+                status = os.fstat(number)
+                present.add(status.st_ino)
+                if not stat.S_ISSOCK(status.st_mode) or status.st_ino in self._settled:
+                    continue
+                found = socket.socket(fileno=(copy := os.dup(number)))
+            except OSError:  # Another thread has closed it.
+                continue
+            with found:
+                inode = os.fstat(copy).st_ino  # The number may have been used again meanwhile.
+                is_tcp = found.family in (socket.AF_INET, socket.AF_INET6)
+                if (
+                    is_tcp
+                    and found.type == socket.SOCK_STREAM
+                    and found.getsockname()[1] == self._port
+                ):
+                    yield inode, found
+        self._settled &= present
 
 
 def _is_listening(candidate: socket.socket) -> bool:
     return bool(candidate.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN))
-
-
-def _sockets_on(port: int) -> Iterator[socket.socket]:
-    """Yields this process's internet sockets whose local port is `port`, each until the next."""
-    for name in os.listdir("/proc/self/fd"):
-        try:
-            if not os.readlink(f"/proc/self/fd/{name}").startswith("socket:"):
-                continue
-            found = socket.socket(fileno=os.dup(int(name)))
-        except OSError:  # Another thread has closed it.
-            continue
-        with found:
-            if found.family in (socket.AF_INET, socket.AF_INET6) and found.getsockname()[1] == port:
-                yield found

@@ -19,7 +19,6 @@ from t2x.system.subprocesses import CaughtSignal
 
 _POLL_SECONDS = 0.2
 _EVERY_HOST = "0.0.0.0/0"
-_OWN_HOSTS = "this machine and the cluster's hosts"
 # How long a task that is told to stop keeps serving a chief that is still running.
 _SIGNAL_GRACE_SECONDS = 110.0
 
@@ -29,7 +28,7 @@ def start_server(
 ) -> tf.distribute.Server:
     """Starts this task's server, which lasts as long as the process."""
     port, extra = role.me.host_and_port[1], allowed_hosts.replace(",", " ").split()
-    firewall = Firewall([*(task.host for task in role.tasks), *extra])
+    firewall = Firewall(role, extra)
     try:
         socket.create_server(("", port)).close()
         # This opens the port, but serves no request until it is started.
@@ -42,7 +41,7 @@ def start_server(
             f"{role.me} cannot listen on port {port}: {cause}. Stop what holds it, or use another."
         ) from error
     try:
-        firewall.protect(port)
+        firewall.protect()
     except OSError as error:
         if _EVERY_HOST not in extra:
             raise UsageError(
@@ -52,11 +51,8 @@ def start_server(
             ) from error
         log.info(f"Serving as {role.me}, open to every host, as --allowed_hosts permits.")
     else:
-        hosts = "this machine, the cluster's hosts and --allowed_hosts"
-        log.info(
-            f"Serving as {role.me}. Only {hosts if extra else _OWN_HOSTS} can connect, and there"
-            " is no authentication among them."
-        )
+        others = ", and anyone on --allowed_hosts" * bool(extra)
+        log.info(f"Serving as {role.me}. Only your own processes on its hosts can connect{others}.")
     server.start()
     return server
 

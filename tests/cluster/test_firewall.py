@@ -1,9 +1,11 @@
-"""The socket filter, with connections from network namespaces that the tests make."""
+"""Who can connect to a server, with a second user and network namespaces that the tests make."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -14,59 +16,55 @@ from t2x.cluster.roles import Role, Task
 from t2x.cluster.server import start_server
 from t2x.errors import UsageError
 
-# In a namespace of its own, the loopback interface can hold any address.
-PROGRAM = """
-import json, socket, subprocess
-import t2x.estimator
-t2x.estimator.install()
-from t2x.cluster.firewall import Firewall
-from t2x.cluster.roles import Role, Task
-from t2x.cluster.server import start_server
+PROGRAM = str(Path(__file__).with_name("two_hosts.py"))
 
-subprocess.run("ip link set lo up".split(), check=True)
-sources = ["10.9.0.1", "10.9.0.2", "10.9.0.3", "10.8.7.7", "127.0.0.1"]
-for address in sources[:-1]:
-    subprocess.run(f"ip address add {address}/32 dev lo".split(), check=True)
 
-def connect(source, port):
-    try:
-        return socket.create_connection(("10.9.0.1", port), 0.3, (source, 0))
-    except TimeoutError:
-        return None
-
-def admitted(port):
-    return [source for source in sources if connect(source, port)]
-
-local = Task("chief", 0, "127.0.0.1:2000")
-hosts = Task("chief", 0, "10.9.0.1:2001"), Task("ps", 0, "10.9.0.2:2001")
-on_loopback = start_server(Role((local,), local), None, "")
-on_a_host = start_server(Role(hosts, hosts[0]), None, "10.8.0.0/16")
-listener = socket.create_server(("", 2002))
-early, accepted = connect("10.9.0.3", 2002), listener.accept()
-Firewall([]).protect(2002)
-early.sendall(b"code")
-try:
-    received = accepted[0].recv(4)
-except ConnectionResetError:
-    received = b""
-print(json.dumps([admitted(2000), admitted(2001), received.decode()]))
-"""
-IN_NAMESPACE = ["unshare", "--user", "--map-root-user", "--net"]
+@pytest.fixture(scope="module")
+def answers():
+    can_isolate = shutil.which("ip") and not subprocess.run(["unshare", "--net", "true"]).returncode
+    if os.geteuid() or not can_isolate:
+        pytest.skip("This needs iproute2, and root to make namespaces and to act as another user.")
+    return json.loads(subprocess.check_output(["unshare", "--net", sys.executable, PROGRAM]))
 
 
 @pytest.mark.slow
-def test_only_the_clusters_hosts_can_connect():
-    if not shutil.which("ip") or subprocess.run([*IN_NAMESPACE, "true"]).returncode:
-        pytest.skip("This needs iproute2, and permission to make a network namespace.")
-    output = subprocess.check_output([*IN_NAMESPACE, sys.executable, "-c", PROGRAM])
-    on_loopback, on_hosts, read_from_early_connection = json.loads(output)
-    assert on_loopback == ["127.0.0.1"]
-    assert on_hosts == ["10.9.0.1", "10.9.0.2", "10.8.7.7", "127.0.0.1"]
-    assert read_from_early_connection == ""
+@pytest.mark.parametrize(
+    ("client", "expected"),
+    [
+        ("the owner, here", "served"),
+        ("the owner, here, over IPv6", "served"),
+        ("the owner, on a host of the cluster", "served"),
+        ("another user, on an allowed host", "served"),
+        ("another user, here", "ignored"),
+        ("another user, here, from an allowed address", "ignored"),
+        ("another user, here, who sends and closes at once", "ignored"),
+        ("another user, on a host of the cluster", "ignored"),
+        ("the owner, on a host whose task has another secret", "ignored"),
+        ("the owner, on a host whose task is not running", "ignored"),
+        ("the owner, on a host outside the cluster", "cannot connect"),
+        ("anyone, before the filter", "ignored"),
+    ],
+)
+def test_only_the_owners_bytes_reach_a_server(client, expected, answers):
+    assert answers[client] == expected
+
+
+@pytest.mark.slow
+def test_tensorflows_server_answers_its_owner_alone(answers):
+    assert answers["TensorFlow"] == {"owner": True, "other": False}
+
+
+def test_only_the_hubs_look_up_every_name_each_time():
+    tasks = (Task("ps", 0, "ps:1"), *(Task("worker", n, f"w{n}:1") for n in range(300)))
+    assert len(Firewall(Role(tasks, tasks[0]), []).names_due()) == 301
+    worker = Firewall(Role(tasks, tasks[9]), [])
+    rounds = [worker.names_due() for _ in range(40)]
+    assert all({"ps", "w0"} <= set(names) and len(names) <= 18 for names in rounds)
+    assert len(set().union(*rounds)) == 301
 
 
 def test_a_port_that_cannot_be_filtered_is_served_only_on_request(monkeypatch):
-    def unsupported(firewall, port):
+    def unsupported(firewall):
         raise OSError("no socket filters")
 
     monkeypatch.setattr(Firewall, "protect", unsupported)
