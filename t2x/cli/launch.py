@@ -75,9 +75,10 @@ def main(argv: Sequence[str]) -> int:
     elif options.hosts:
         print(manifests.shell_commands(tasks, flags))
     else:
-        log_flags = ["--log_secs=2"] if sys.stderr.isatty() else []
+        own_flags = [f"--lost_peer_status={manifests.RETRIED_STATUS}"]
+        own_flags += ["--log_secs=2"] * sys.stderr.isatty()
         return Launcher(
-            tasks, trainer_command([*log_flags, *flags]), sync, options.max_restarts
+            tasks, trainer_command([*own_flags, *flags]), sync, options.max_restarts
         ).run()
     return 0
 

@@ -1,17 +1,24 @@
 """t2x-trainer: runs a schedule."""
 
+import contextlib
 import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from t2x import registry
 from t2x.cli.exits import command
 from t2x.cli.flags import Command, GinFlags
 from t2x.cli.settings import load_hparams, load_settings, require_secrets, show_registry
+from t2x.cluster import slurm
 from t2x.errors import PeerLost
+from t2x.run_dir.directory import RunDir
 from t2x.system.console import log, show
 from t2x.system.urls import with_urls
+
+if TYPE_CHECKING:
+    from t2x.experiment.run_config import RunConfig
 
 COMMAND = Command(
     "t2x-trainer",
@@ -46,13 +53,27 @@ def main(argv: Sequence[str]) -> int | None:
         run_options.output_dir, run_options.random_seed, settings.devices, settings.cluster
     )
     try:
-        experiment_from(settings, config, hparams, "output_dir" in flag_values).run()
+        with _counting_starts(config):
+            experiment_from(settings, config, hparams, "output_dir" in flag_values).run()
     except PeerLost as error:
         show(f"Error: {error}")
+        # Two tasks ask, since either may be the one that was lost.
+        if settings.cluster.slurm_jobs and config.role and config.role.rank < 2:
+            slurm.requeue()
         return settings.cluster.lost_peer_status
     if config.is_chief and run_options.schedule.startswith(("train", "continuous_train")):
         _log_next_commands(Path(config.model_dir))
     return None
+
+
+def _counting_starts(config: "RunConfig") -> contextlib.AbstractContextManager[None]:
+    from t2x.run_dir.starts import counted_start
+
+    if not (config.role and config.model_dir):
+        return contextlib.nullcontext()
+    run = RunDir(config.model_dir)
+    run.check_is_free()
+    return counted_start(run, config.role.me.name, config.cluster_options.max_restarts)
 
 
 def _log_next_commands(run: Path) -> None:

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Sequence
 
-from t2x.cluster.manifests import tf_config
+from t2x.cluster.manifests import RETRIED_STATUS, tf_config
 from t2x.cluster.roles import Task
 from t2x.cluster.task_view import TaskView
 from t2x.system.subprocesses import CaughtSignal, share_cores, start_child
@@ -26,7 +26,7 @@ def free_addresses(count: int) -> list[str]:
 
 
 class Launcher:
-    """Starts the tasks, restarts those that are killed, and stops all of them when it exits."""
+    """Starts the tasks, restarts those that are killed or lose a peer, and stops them all at its end."""
 
     def __init__(
         self, tasks: Sequence[Task], command: Sequence[str], sync: bool, restarts: int
@@ -61,7 +61,8 @@ class Launcher:
                 if process.poll() is not None
             }
             # Killed tasks are handled first, because a kill makes other tasks fail too.
-            for task, status in sorted(ended.items(), key=lambda pair: pair[1] in (0, 1, 2)):
+            order = {0: 1, 1: 1, 2: 1, RETRIED_STATUS: 2}
+            for task, status in sorted(ended.items(), key=lambda pair: order.get(pair[1], 0)):
                 del self._processes[task]
                 if status in (1, 2) or (status and not self._restarts):
                     self._view.show(

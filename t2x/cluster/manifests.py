@@ -11,7 +11,7 @@ from t2x.cluster.roles import Task
 
 _MOUNT = "/runs"
 # The operator restarts a task whose status is 128 or more, and fails the job for any other.
-_RETRIED_STATUS = 138
+RETRIED_STATUS = 138
 
 
 def tf_config(tasks: Sequence[Task], me: Task) -> str:
@@ -61,8 +61,9 @@ def tfjob(tasks: Sequence[Task], flags: Sequence[str], name: str, pod: Pod) -> d
         }
         for job, count in collections.Counter(task.job for task in tasks).items()
     }
-    # Every task exits by itself, and the evaluator must outlive the chief.
-    spec = {"runPolicy": {"backoffLimit": 10, "cleanPodPolicy": "None"}, "tfReplicaSpecs": replicas}
+    # Every task exits by itself, and the evaluator must outlive the chief. The operator's
+    # backoffLimit counts nothing under ExitCode, so the tasks count their own restarts.
+    spec = {"runPolicy": {"cleanPodPolicy": "None"}, "tfReplicaSpecs": replicas}
     return {
         "apiVersion": "kubeflow.org/v1",
         "kind": "TFJob",
@@ -84,12 +85,14 @@ def network_policy(name: str) -> dict[str, Any]:
 
 def _template(job: str, flags: Sequence[str], name: str, pod: Pod) -> dict[str, Any]:
     resources: dict[str, Any] = {"requests": {"cpu": pod.cpus, "memory": pod.memory}}
+    command = ["t2x-trainer", f"--lost_peer_status={RETRIED_STATUS}"]
     if pod.gpus and job in ("chief", "worker"):
         resources["limits"] = {"nvidia.com/gpu": pod.gpus}
+        command.append(f"--worker_gpu={pod.gpus}")
     container: dict[str, Any] = {
         "name": "tensorflow",
         "image": pod.image,
-        "command": ["t2x-trainer", f"--lost_peer_status={_RETRIED_STATUS}"],
+        "command": command,
         "args": [flag.replace("$", "$$") for flag in flags],  # Kubernetes expands $(NAME).
         "resources": resources,
     }

@@ -1,11 +1,13 @@
-"""Divides the tasks of a Slurm job step among the jobs of a cluster."""
+"""Divides the tasks of a Slurm job step among the jobs of a cluster, and requeues a broken job."""
 
 import itertools
 import os
 import re
+import subprocess
 from collections.abc import Mapping
 
 from t2x.errors import UsageError
+from t2x.system.console import log
 
 
 def cluster_of_step(jobs: Mapping[str, int], port: int) -> tuple[dict[str, list[str]], str, int]:
@@ -33,6 +35,23 @@ def cluster_of_step(jobs: Mapping[str, int], port: int) -> tuple[dict[str, list[
     node, local = os.environ.get("SLURM_NODEID"), os.environ.get("SLURM_LOCALID")
     place = sum(counts[: int(node)]) + int(local) if node and local else int(_variable("PROCID"))
     return cluster, *names[place]
+
+
+def requeue() -> None:
+    """Asks Slurm to run this job again, because srun restarts no task."""
+    job = os.environ.get("SLURM_JOB_ID", "")
+    try:
+        # Slurm would also revive a job that was cancelled, whose tasks lose each other as they exit.
+        if _output("squeue", "--noheader", "--format=%T", f"--jobs={job}") == "RUNNING":
+            log.info(f"Requeueing the Slurm job {job}.")
+            _output("scontrol", "requeue", job)
+    except (OSError, subprocess.SubprocessError) as error:
+        cause = str(getattr(error, "stderr", None) or error).strip()
+        log.warning(f"Slurm did not requeue the job ({cause}). Submit it with sbatch --requeue.")
+
+
+def _output(*command: str) -> str:
+    return subprocess.check_output(command, stderr=subprocess.PIPE, text=True, timeout=60).strip()
 
 
 def _host_names(hostlist: str) -> list[str]:

@@ -1,19 +1,29 @@
 """Watches a distributed job from outside the session, which would otherwise retry forever."""
 
+import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from typing import Protocol
 
+import tensorflow as tf
+
 from t2x.cluster.peers import Peers
-from t2x.cluster.roles import Role
+from t2x.cluster.roles import Role, Task
 from t2x.errors import Interrupted, PeerLost
 from t2x.estimator.internals import quick_session_retries
 from t2x.run_dir.status import JobStatus
 
 _POLL_SECONDS = 0.1
 _GRACE_SECONDS = 3.0
+SYNC_ADVICE = (
+    "A synchronous job goes on from its checkpoint once all of its tasks are started again."
+)
+# TensorFlow gives these failures the same codes as a model's own errors.
+_LOST_PEER = re.compile(
+    r"incarnation|task restarted|Collective ops is aborted|GRPC error information"
+)
 
 
 class TrainingState(Protocol):
@@ -45,8 +55,10 @@ class Supervisor:
         """Runs `train`. Returns when it does on the chief, and when the job ends on a worker."""
         role, training = self._role, Future[None]()
         assert role is not None, "Only the tasks of a cluster are supervised."
-        needed = role.trainers if self._sync else [*role.of_job("ps"), role.chief]
-        peers = Peers([task for task in needed if task != role.me], self._timeout)
+        # Only the chief watches every trainer, which keeps the load linear in the number of tasks.
+        needed = role.trainers if self._sync and role.is_chief else [*role.of_job("ps"), role.chief]
+        others = [task for task in needed if task != role.me]
+        peers, members = Peers(others, self._timeout), _Members(others, self._job_status)
         signal_time = None
         with quick_session_retries(0.25):
             threading.Thread(
@@ -68,20 +80,16 @@ class Supervisor:
                     role.is_chief or self._job_status.state() == "training" or self._sync
                 ):
                     self.peers_ready.set()
-                if (
-                    self._sync
-                    and self.peers_ready.is_set()
-                    and peers.dead
-                    and not wait([training], 1).done
-                ):
-                    raise PeerLost(
-                        f"{peers.dead[0]} has exited, and a synchronous job cannot continue without it."
-                        " Start every task again to resume."
-                    )
+                if self._sync and self.peers_ready.is_set():
+                    lost = peers.dead or (members.restarted() if progress.in_session else [])
+                    if lost and not wait([training], 1).done:
+                        raise PeerLost(f"{lost[0]} has exited. {SYNC_ADVICE}")
                 if progress.signal and not (all_reachable and self.peers_ready.is_set()):
                     signal_time = signal_time or time.monotonic()
                     if time.monotonic() - signal_time > _GRACE_SECONDS:
                         raise Interrupted(128 + progress.signal)
+        if self._sync and _is_of_lost_peer(error := training.exception()):
+            raise PeerLost(f"A task has exited, or was started again. {SYNC_ADVICE}") from error
         training.result()
         if not role.is_chief:
             self._wait_for_chief(role, progress)
@@ -100,6 +108,29 @@ class Supervisor:
             time.sleep(_POLL_SECONDS)
         if self._sync and progress.signal:
             time.sleep(1)
+
+
+class _Members:
+    """Notices a task that came back before anyone missed it. A collective op would wait for ever."""
+
+    def __init__(self, tasks: Sequence[Task], job_status: JobStatus) -> None:
+        self._tasks, self._job_status = tasks, job_status
+        self._first: list[str | None] | None = None
+        self._next_check = 0.0
+
+    def restarted(self) -> list[Task]:
+        """Returns the tasks that have started again since the first call."""
+        if time.monotonic() < self._next_check:
+            return []
+        self._next_check = time.monotonic() + 1
+        now = self._job_status.start_ids([task.name for task in self._tasks], self._first is None)
+        self._first = self._first or now
+        ids = zip(self._tasks, self._first, now, strict=True)
+        return [task for task, first, latest in ids if latest not in (None, first)]
+
+
+def _is_of_lost_peer(error: BaseException | None) -> bool:
+    return isinstance(error, tf.errors.OpError) and bool(_LOST_PEER.search(error.message))
 
 
 def _run_into_future(future: Future[None], work: Callable[[], None]) -> None:

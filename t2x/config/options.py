@@ -443,6 +443,11 @@ class DeviceOptions(OptionGroup):
         "Without a GPU, split each batch over this many CPU devices, which share the cores. With 0, a"
         " new run chooses.",
     )
+    op_determinism: bool = option(
+        True,
+        "On a GPU, make a t2x.Model train with TensorFlow's deterministic kernels, so that it resumes"
+        " exactly. An op that has none is then an error.",
+    )
     eval_device: str = option("", "The device for evaluation and decoding, such as /cpu:0.")
     intra_op_parallelism_threads: int = option(
         0, "The number of threads within one op. 0 means one for each core."
@@ -492,8 +497,14 @@ class ClusterOptions(OptionGroup):
     )
     allowed_hosts: str = option(
         "",
-        "Names, addresses or ranges such as 10.0.0.0/8 that may connect to this task's server,"
-        " besides the cluster's own. Separate them with commas.",
+        "Other hosts from which any user may connect to this task's server: names, addresses or"
+        " ranges such as 10.0.0.0/8, separated by commas.",
+        saved=False,
+    )
+    max_restarts: int = option(
+        10,
+        "A task fails for good once it has been killed or has lost a peer more often than this, with no"
+        " new checkpoint in between.",
         saved=False,
     )
     lost_peer_status: int = option(

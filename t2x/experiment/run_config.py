@@ -16,6 +16,7 @@ from t2x.inference.sessions import (
     LocalRunConfig,
     select_gpus,
     use_own_inter_op_pool,
+    uses_gpu,
     warn_if_threads_are_shared,
 )
 from t2x.run_dir.directory import RunDir
@@ -91,6 +92,23 @@ class RunConfig(LocalRunConfig):
             "log_step_count_steps": options.log_step_count_steps or None,
         }
         return config
+
+    @property
+    def reduces_on_gpus(self) -> bool:
+        """Whether all-reduce can use NCCL, which refuses two tasks on one GPU.
+
+        All tasks must give the same answer, so their hosts are taken to have equally many GPUs.
+        """
+        role, count = self.role, len(tf.config.list_physical_devices("GPU"))
+        if not (role and uses_gpu(self.device_options)):
+            return False
+        first_gpus = []
+        for task in role.trainers:
+            place = Role(role.tasks, task).neighbours.index(task)
+            own = share_of_gpus(count, place, self.device_options.worker_gpu)[0]
+            listed = (self.cluster_options.gpus or {}).get(f"{task.job}:{task.index}", own)
+            first_gpus.append((task.host, str(listed).partition(",")[0].strip()))
+        return len(set(first_gpus)) == len(first_gpus)
 
     def _merged(self, given: ConfigProto) -> ConfigProto:
         if not isinstance(given, tf.compat.v1.ConfigProto):

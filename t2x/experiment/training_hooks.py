@@ -145,7 +145,9 @@ def training_hooks(
     hooks.append(StepHook(progress, checkpoints, step, hparams.batch_size, is_asynchronous))
     if config.is_chief:
         hooks.append(RestoreHook(checkpoints, model_fn, config, train, on_session))
-    if role and not all_reduce:
+    if role and all_reduce:
+        hooks.append(cluster.GatherCarriedHook(all_reduce, role, checkpoints))
+    elif role:
         hooks.append(_asynchronous_hook(run, config))
 
     live = ["eval_train"] if eval_options.live_eval_steps else []

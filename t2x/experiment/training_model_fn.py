@@ -5,6 +5,8 @@ import dataclasses
 import functools
 from collections.abc import Callable
 
+import tensorflow as tf
+
 from t2x import registry
 from t2x.cluster.all_reduce import AllReduce, with_worker_initialization
 from t2x.cluster.placement import placing, restore_on_chief
@@ -49,6 +51,9 @@ def create_model_fn(
         train_steps=settings.train.steps_for(hparams),
     )
     model_fn.resolve_hparams(hparams)
+    devices = config.device_options
+    if kind is ClassModelFn and devices.op_determinism and uses_gpu(devices):
+        tf.config.experimental.enable_op_determinism()
     return model_fn
 
 
@@ -125,7 +130,7 @@ def _train_step(config: RunConfig, hparams: HParams, iterations_per_loop: int) -
         parallelism,
         worker=role.rank,
         workers=len(role.trainers) if config.is_sync else 1,
-        all_reduce=AllReduce(role, uses_gpu(options)) if config.is_sync else None,
+        all_reduce=AllReduce(role, config.reduces_on_gpus) if config.is_sync else None,
         reads_own_shard=config.is_sync and config.cluster_options.shard_data,
     )
     on_servers = functools.partial(placing, role)

@@ -9,13 +9,19 @@ import tensorflow as tf
 from t2x.cluster.all_reduce import AllReduce
 from t2x.cluster.peers import is_listening
 from t2x.cluster.roles import Role
+from t2x.cluster.supervision import SYNC_ADVICE
 from t2x.errors import PeerLost
 from t2x.estimator.types import (
     Coordinator,
     Hook,
+    RunContext,
+    RunValues,
     Session,
 )
 from t2x.hooks.progress import Progress, StopHook
+from t2x.hooks.saving import restore_carried
+from t2x.modeling.model import CARRIED
+from t2x.run_dir.checkpoints import Checkpoints
 from t2x.run_dir.directory import RunDir
 from t2x.system import storage
 from t2x.system.console import log
@@ -44,9 +50,37 @@ class BroadcastHook(Hook):
 
     def after_create_session(self, session: Session, coord: Coordinator) -> None:
         if self._broadcast is None:
-            raise PeerLost("A member of the synchronous job was lost. Start every task again.")
+            raise PeerLost(f"A task was lost. {SYNC_ADVICE}")
         broadcast, self._broadcast = self._broadcast, None
         session.run(broadcast)
+
+
+class GatherCarriedHook(Hook):
+    """Shows the chief what each all-reduce worker carries from batch to batch, for its checkpoints."""
+
+    def __init__(self, all_reduce: AllReduce, role: Role, checkpoints: Checkpoints) -> None:
+        self._all_reduce, self._role, self._checkpoints = all_reduce, role, checkpoints
+
+    def begin(self) -> None:
+        variables, count = tf.compat.v1.get_collection(CARRIED), len(self._role.trainers)
+        is_own = tf.one_hot(self._role.rank, count)
+        gathered = self._all_reduce([tf.tensordot(is_own, each, 0) for each in variables])
+        self._gathered = {
+            variable.op.name: rows for variable, rows in zip(variables, gathered, strict=True)
+        }
+
+    def after_create_session(self, session: Session, coord: Coordinator) -> None:
+        self._progress = progress = Progress.of(session)
+        if self._gathered and progress.step and not self._role.is_chief:
+            restore_carried(session, self._checkpoints.at(progress.step), f"{self._role.rank}:")
+
+    def after_run(self, run_context: RunContext, run_values: RunValues) -> None:
+        if self._gathered:
+            self._progress.carried = {
+                f"{rank}:{name}": rows[rank]
+                for name, rows in run_context.session.run(self._gathered).items()
+                for rank in range(1, len(rows))
+            }
 
 
 class SynchronizedStopHook(StopHook):

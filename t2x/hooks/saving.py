@@ -97,13 +97,8 @@ class SaveHook(PeriodicHook, estimator.CheckpointSaverHook):
         self._last_checkpoint = self._checkpoints.newest()
         if self._last_checkpoint is None:
             self.save(session, initial=True)
-        elif self._last_checkpoint.file("npz").exists():
-            with np.load(self._last_checkpoint.file("npz"), allow_pickle=False) as saved:
-                for name, variable in self._carried.items():
-                    # State whose shape changed, as with a new batch size, keeps its initial value.
-                    with contextlib.suppress(KeyError, ValueError):
-                        initializer = variable.initializer
-                        session.run(initializer, {initializer.inputs[1]: saved[name]})
+        else:
+            restore_carried(session, self._last_checkpoint)
 
     def before_run(self, run_context: RunContext) -> None:
         return None
@@ -146,7 +141,7 @@ class SaveHook(PeriodicHook, estimator.CheckpointSaverHook):
                 step = staged.step
                 raise NotFinite(f"The variable {not_finite[0]} is not finite at step {step}.", step)
             if self._carried:
-                np.savez(staged.file("npz"), **session.run(self._carried))
+                np.savez(staged.file("npz"), **session.run(self._carried), **self._progress.carried)
             metadata = {"hparams": saved_form(self._hparams), "weights": self._weights}
             metadata["recipe"] = self._recipe
             if base:
@@ -221,3 +216,15 @@ class SaveHook(PeriodicHook, estimator.CheckpointSaverHook):
         )
         if names[step.op.name] != "global_step":  # t2x reads a checkpoint's step under this name.
             self._saver = saver_with(model_saver, "global_step", step)
+
+
+def restore_carried(session: Session, checkpoint: Checkpoint, prefix: str = "") -> None:
+    """Sets the state of `Model.carried` to what a checkpoint holds under `prefix` and its names."""
+    if not checkpoint.file("npz").exists():
+        return
+    with np.load(checkpoint.file("npz"), allow_pickle=False) as saved:
+        for variable in session.graph.get_collection(CARRIED):
+            # State whose shape changed, as with a new batch size, keeps its initial value.
+            with contextlib.suppress(KeyError, ValueError):
+                initializer = variable.initializer
+                session.run(initializer, {initializer.inputs[1]: saved[prefix + variable.op.name]})

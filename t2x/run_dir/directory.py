@@ -1,4 +1,12 @@
-"""Reads and writes the files that describe a run: run.json, hparams, assets and job status."""
+"""Reads and writes the files that describe a run: run.json, hparams, assets and job status.
+
+A run's path cannot contain `[`, `*`, `?` or a backslash, which TensorFlow treats as a pattern. Its
+file system needs `flock`, and must be able to rename a folder.
+
+t2x records the hash of each output in a hidden file, `.t2x-written`, and does not replace one that you
+have edited. While it replaces a folder, it keeps the old one as `.NAME.t2x-previous`, which the next
+command restores after a crash.
+"""
 
 import contextlib
 import dataclasses
@@ -112,7 +120,11 @@ class RunDir:
             names += ["checkpoint", *(file.name for file in self.path.glob("model.ckpt-*.json"))]
         try:
             for name in names:
-                known = ("*.lock", "seed.json", f"{storage.PARTIAL}*") if name == "tasks" else ()
+                known = (
+                    ("*.lock", "*.start", "seed.json", f"{storage.PARTIAL}*")
+                    if name == "tasks"
+                    else ()
+                )
                 ownership.check_replaceable(self.path / name, "--output_dir", known)
         except UsageError:
             if not self.record():  # The chief of this job may have begun in the meantime.
@@ -215,17 +227,21 @@ class RunDir:
         return self._mirror.in_background(pulls=True) if self._mirror else contextlib.nullcontext()
 
     @contextlib.contextmanager
-    def locked(self, task: str, follows_others: bool = True) -> Iterator[None]:
+    def locked(
+        self, task: str, follows_others: bool = True, patience: float = 0.0
+    ) -> Iterator[None]:
         """Holds the lock of `task`, so that no other process writes to the run as that task.
 
         In an object store, it also uploads changes as they are made, and if it `follows_others`
         downloads those of other tasks.
 
         Raises:
-            UsageError: If another process holds the lock.
+            UsageError: If another process holds the lock, and on a file system does so for
+                `patience` seconds.
         """
         with contextlib.ExitStack() as stack:
-            for _ in range(1 if self._mirror else 5):  # `is_running` holds a flock for an instant.
+            # `is_running` holds a flock for an instant.
+            for _ in range(1 if self._mirror else 5 + round(patience / 0.05)):
                 with contextlib.suppress(BlockingIOError):
                     stack.enter_context(self.exclusive(task, wait=False))
                     break

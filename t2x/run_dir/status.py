@@ -1,10 +1,12 @@
 """Reads the job status for a task that needs to know whether training has ended."""
 
 import contextlib
+from collections.abc import Sequence
 from typing import Any
 
 from t2x.errors import PeerLost, RunError
 from t2x.run_dir.directory import RunDir
+from t2x.run_dir.starts import start_id
 
 
 class JobStatus:
@@ -26,6 +28,12 @@ class JobStatus:
     def state(self) -> str | None:
         """Returns the state that the chief last wrote, or None if it has written none."""
         return self._run.status().get("state")
+
+    def start_ids(self, tasks: Sequence[str], is_current: bool = False) -> list[str | None]:
+        """Returns the `start_id` of each task. In an object store it may lag, unless it `is_current`."""
+        if is_current:
+            self._run.synchronize()
+        return [start_id(self._run, task) for task in tasks]
 
     def is_finished(self) -> bool:
         """Returns whether training has finished successfully.

@@ -1,11 +1,13 @@
 """Runs clusters as real processes on the loopback interface."""
 
+import itertools
 import os
 import re
 import signal
 from pathlib import Path
 
 import pytest
+import toys
 from support import (
     LIGHT_TEXT,
     TOY,
@@ -32,11 +34,11 @@ class Job:
         self.cluster = {job: [next(addresses) for _ in range(n)] for job, n in jobs.items()}
         self.values = {**TOY, "output_dir": "run", **values}
 
-    def start(self, job, index=0, bare=False, env=None, **values):
+    def start(self, job, index=0, bare=False, env=None, fresh=False, **values):
         config = {"cluster": self.cluster, "task": {"type": job, "index": index}}
         given = {"schedule": "run_std_server"} if bare else self.values
         return Process(
-            "trainer", flags(**{**given, **values}), {"TF_CONFIG": config, **(env or {})}
+            "trainer", flags(**{**given, **values}), {"TF_CONFIG": config, **(env or {})}, fresh
         )
 
 
@@ -80,7 +82,7 @@ def test_a_whole_job_starts_in_any_order_shards_its_data_and_exits():
     assert steps("run", task="chief") == [] and steps("run", "train", "worker-0")[0] > 30
     assert steps("run", "eval_train", "worker-0") and list(Path("run/worker-0").glob("events.*"))
     assert "cluster_steps_per_sec" in records("run", "train", "chief")[-1]
-    assert "no authentication" in worker.output
+    assert "Only your own processes" in worker.output
     for late in [job.start(name) for name in ("worker", "evaluator", "ps", "master")]:
         late.ends_with(0)
     assert weights("run")["global_step"] == updates
@@ -205,6 +207,65 @@ def test_a_synchronous_job_fails_when_a_member_dies_and_then_resumes():
         task.ends_with(0)
     train("alone", hparams="batch_size=20", train_steps=end)
     assert_same("run", "alone", 1e-4)
+
+
+def test_a_member_that_comes_back_unnoticed_makes_every_task_ask_for_a_restart():
+    # While the chief is frozen, as far as it can tell, the worker's node is lost and replaced.
+    job = Job({"chief": 1, "worker": 1}, sync=True, lost_peer_status=138, **ENDLESS)
+    chief, worker = job.start("chief", fresh=True), job.start("worker")
+    wait_for_progress("worker-0")
+    chief.popen.send_signal(signal.SIGSTOP)
+    worker.kill()
+    worker = job.start("worker")
+    worker.wait_for("Serving as")
+    chief.popen.send_signal(signal.SIGCONT)
+    for task in (chief, worker):
+        assert "Traceback" not in task.ends_with(138)
+
+
+def test_a_launched_synchronous_job_heals_to_the_same_weights():
+    # Its workers carry a recurrent state, and draw dropout.
+    given = {"model": "lstm_lm", "hparams_set": "lstm_lm_small", "random_seed": 1, "sync": True}
+    given |= {"hparams": "hidden_size=8,num_hidden_layers=1,batch_size=16,sequence_length=4"}
+    given |= {"schedule": "train", "train_steps": 120, "save_checkpoints_steps": 10}
+    Process("launch", ["--", *flags(**given, output_dir="whole")]).ends_with(0)
+    launcher = Process("launch", ["--", *flags(**given, output_dir="run")])
+    wait_until(Path("run/model.ckpt-20.index").exists)
+    os.kill(task_pids(launcher)["worker:0"], signal.SIGKILL)
+    assert "Resuming from step" in launcher.ends_with(0)
+    assert_same("run", "whole")
+
+
+def test_another_number_of_workers_goes_on_from_the_same_place_in_the_data():
+    given = {**TOY, "sync": True, "schedule": "train", "output_dir": "run"}
+    Process("launch", ["--", *flags(**given, train_steps=3)], {"TOY_IDS": "ids"}).ends_with(0)
+    train(schedule="train", train_steps=7)
+    seen = [*map(int, Path("ids").read_text().split()), *itertools.chain(*toys.SEEN)]
+    assert sorted(seen) == list(range(100))
+
+
+def test_a_task_that_is_killed_again_and_again_without_progress_fails_for_good():
+    job = Job({"chief": 1, "worker": 1}, sync=True, max_restarts=1, **ENDLESS)
+    for _ in range(2):
+        worker = job.start("worker")
+        worker.wait_for("Serving as")
+        worker.kill()
+    assert "more than --max_restarts" in job.start("worker").ends_with(1)
+    job.start("worker").wait_for("Serving as")
+
+
+@pytest.mark.parametrize(("state", "expected"), [("RUNNING", "requeue 7\n"), ("COMPLETING", "")])
+def test_a_slurm_job_that_has_lost_a_task_is_requeued_unless_it_was_cancelled(state, expected):
+    Path("asked").touch()
+    for name, script in {"squeue": f"echo {state}", "scontrol": 'echo "$@" >asked'}.items():
+        Path(name).write_text(f"#!/bin/sh\n{script}\n")
+        Path(name).chmod(0o755)
+    step = {"STEP_NODELIST": "localhost", "STEP_TASKS_PER_NODE": "2", "PROCID": "1", "JOB_ID": "7"}
+    env = {f"SLURM_{name}": value for name, value in step.items()}
+    port = int(free_addresses(1)[0].rpartition(":")[2]) - 1
+    given = flags(**TOY, slurm_jobs="worker=2", slurm_port=port, sync=True, peer_timeout_secs=1)
+    Process("trainer", given, {**env, "PATH": f"{Path.cwd()}:{os.environ['PATH']}"}).ends_with(1)
+    assert Path("asked").read_text() == expected
 
 
 def task_pids(launcher):

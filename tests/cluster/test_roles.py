@@ -169,3 +169,4 @@ def test_a_tfjob_on_a_bucket_has_no_volume_and_admits_only_its_own_pods(capsys):
         assert replica["restartPolicy"] == "ExitCode" and "volumes" not in pod["spec"]
         limits = pod["spec"]["containers"][0]["resources"].get("limits")
         assert limits == (None if name == "PS" else {"nvidia.com/gpu": 2})
+        assert ("--worker_gpu=2" in pod["spec"]["containers"][0]["command"]) == (name != "PS")
