@@ -75,10 +75,11 @@ class DecoderOnly(t2x.Model):
         if input_labels is None:
             input_labels = tf.fill(tf.shape(inputs), pad_id)
         targets = tf.concat([self._on_the_right(input_labels, inputs), completions], 1)
-        ids, targets = (
-            tf.ragged.boolean_mask(each, tf.not_equal(ids, pad_id)).to_tensor(pad_id)
-            for each in (ids, targets)
+        padding, longest = (
+            tf.shape(prompts)[1] - self._lengths(prompts),
+            tf.reduce_max(self._lengths(ids)),
         )
+        ids, targets = (self._shifted(each, -padding)[:, :longest] for each in (ids, targets))
         return ids[:, :-1], targets[:, 1:]
 
     def prompts(self, inputs: tf.Tensor) -> tf.Tensor:
@@ -87,12 +88,20 @@ class DecoderOnly(t2x.Model):
 
     def _on_the_right(self, values: tf.Tensor, inputs: tf.Tensor) -> tf.Tensor:
         """Moves values that are aligned with `inputs` to where `prompts` puts their ids."""
-        pad_id, eos_id = self.description.pad_id, self.description.eos_id
-        lengths = tf.reduce_sum(tf.cast(tf.not_equal(inputs, pad_id), tf.int32), 1)
+        eos_id, lengths = self.description.eos_id, self._lengths(inputs)
         last_ids = tf.gather(inputs, tf.maximum(lengths - 1, 0), batch_dims=1)
         lengths = tf.maximum(lengths - tf.cast(tf.equal(last_ids, eos_id), tf.int32), 1)
-        values = tf.where(tf.sequence_mask(lengths, tf.shape(inputs)[1]), values, pad_id)
-        return tf.reverse(tf.reverse_sequence(values, lengths, 1, 0), [1])
+        return self._shifted(values, tf.shape(inputs)[1] - lengths)
+
+    def _lengths(self, ids: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(tf.cast(tf.not_equal(ids, self.description.pad_id), tf.int32), 1)
+
+    def _shifted(self, ids: tf.Tensor, distances: tf.Tensor) -> tf.Tensor:
+        """Moves each row to the right, and fills with padding. Ragged ops have no GPU kernels."""
+        width = tf.shape(ids)[1]
+        places = tf.range(width) - distances[:, None]
+        moved = tf.gather(ids, tf.clip_by_value(places, 0, width - 1), batch_dims=1)
+        return tf.where((places >= 0) & (places < width), moved, self.description.pad_id)
 
     def predict(self, features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         pad_id, prompts = self.description.pad_id, self.prompts(features["inputs"])

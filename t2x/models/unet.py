@@ -35,8 +35,7 @@ class Unet(t2x.Model):
             maps = tf.nn.max_pool2d(skips[-1], 2, 2, "SAME")
         maps = self.down[-1](maps)
         for block, skip in reversed(list(zip(self.up, skips, strict=True))):
-            upsampled = tf.image.resize(maps, tf.shape(skip)[1:3], "nearest")
-            maps = block(tf.concat([upsampled, skip], 3))
+            maps = block(tf.concat([_enlarged(maps, tf.shape(skip)), skip], 3))
         return self.classify(maps)
 
     def loss(self, features: dict[str, tf.Tensor], labels: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -61,6 +60,14 @@ class Unet(t2x.Model):
 
     def predict(self, features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         return {"outputs": tf.argmax(self.logits(features["inputs"]), -1, tf.int32)}
+
+
+def _enlarged(maps: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
+    """Repeats the nearest pixels. On a GPU, `tf.image.resize` has no deterministic gradient."""
+    for axis in (1, 2):
+        nearest = (2 * tf.range(shape[axis]) + 1) * tf.shape(maps)[axis] // (2 * shape[axis])
+        maps = tf.gather(maps, nearest, axis=axis)
+    return maps
 
 
 class _DoubleConv:

@@ -1,4 +1,4 @@
-"""Every op in a built-in's training step has a GPU kernel in TensorFlow's registry."""
+"""Every op in a built-in's training step and prediction has a GPU kernel in TensorFlow's registry."""
 
 import pytest
 import tensorflow as tf
@@ -24,6 +24,11 @@ BUILT_INS = [
     ("coref", "coref_small", ""),
     ("a3c", "a3c_cartpole", ""),
 ]
+PUBLISHED = {
+    **dict.fromkeys(["bert", "mpnet"], "classify_topics"),
+    **dict.fromkeys(["t5", "gpt2", "llama", "mistral", "qwen2", "qwen3"], "dates"),
+    **dict.fromkeys(["vit", "dinov2"], "classify_shapes"),
+}
 # No GPU can hash a table's texts or run a game that is written in Python.
 HOST_OPS = {"wide_deep": {"Equal", "StringToHashBucketFast"}, "a3c": {"PyFunc"}}
 
@@ -67,13 +72,36 @@ def test_the_check_finds_an_op_inside_a_loop():
         assert "StringLower" in cpu_only(text)
 
 
+def cpu_only_in(experiment):
+    """Returns such ops of the training step, and those of prediction."""
+    estimator, found = experiment.estimator, []
+    for mode in ("train", "infer"):
+        with tf.Graph().as_default():
+            tf.compat.v1.train.create_global_step()
+            spec = estimator.model_fn(*experiment.train_spec.input_fn(), mode, estimator.config)
+            results = [StepFetches.required().packed] if mode == "train" else spec.predictions
+            found.append(set().union(*map(cpu_only, tf.nest.flatten(results))))
+    return found
+
+
 @pytest.mark.parametrize(("model", "hparams_set", "overrides"), BUILT_INS)
 def test_no_op_falls_back_to_the_cpu(model, hparams_set, overrides, tmp_path_factory):
     hparams = t2x.registry.hparams(hparams_set).parse(overrides)
     data = t2x.DataOptions(data_dir=str(tmp_path_factory.getbasetemp() / "built-in-data"))
     experiment = t2x.create_experiment(t2x.create_run_config("run"), hparams, model, data=data)
-    with tf.Graph().as_default():
-        tf.compat.v1.train.create_global_step()
-        estimator = experiment.estimator
-        estimator.model_fn(*experiment.train_spec.input_fn(), "train", estimator.config)
-        assert cpu_only(StepFetches.required().packed) == HOST_OPS.get(model, set())
+    training, prediction = cpu_only_in(experiment)
+    assert training == HOST_OPS.get(model, set()) and prediction - training == set()
+
+
+@pytest.mark.parametrize(("family", "problem"), PUBLISHED.items())
+def test_no_op_of_a_published_model_does(family, problem, published):
+    hparams = t2x.pretrained_hparams(str(published(family)))
+    experiment = t2x.create_experiment(t2x.create_run_config("run"), hparams, None, problem)
+    assert cpu_only_in(experiment) == [set(), set()]
+
+
+def test_every_built_in_model_is_checked():
+    families = {t2x.registry.FAMILIES[family].model for family in PUBLISHED}
+    models = t2x.registry.MODELS
+    built_in = {name for name in models.names() if models[name].__module__.startswith("t2x.models")}
+    assert built_in == families | {model for model, *_ in BUILT_INS}
