@@ -45,14 +45,16 @@ def size_from_data(
     registry.SIZINGS[hparams.sizing](sizing)
     if not sizing.chosen:
         return {}
-    data = f"{sizing.tokens:,} tokens, with a vocabulary of {sizing.description.vocab_size:,}"
+    data = f"{sizing.examples:,} examples"
+    if sizing.tokens:
+        data = f"{sizing.tokens:,} tokens, with a vocabulary of {sizing.description.vocab_size:,}"
     lines = {"Sized for": data, "Chosen": format_overrides(sizing.chosen).replace(",", ", ")}
     return lines | ({"Advice": sizing.advice} if sizing.advice else {})
 
 
 def with_default_length(train: TrainOptions, hparams: HParams) -> TrainOptions:
     """Returns the options with the hparam `fine_tuning_epochs` as the length, if none is given."""
-    if hparams.train_steps or train.train_epochs or train.train_steps is not None:
+    if hparams.train_steps or hparams.sizing or train.train_epochs or train.train_steps is not None:
         return train
     return dataclasses.replace(train, train_epochs=hparams.fine_tuning_epochs or None)
 

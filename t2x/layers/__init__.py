@@ -52,7 +52,7 @@ from t2x.layers.activations import activation
 from t2x.layers.attention import CrossAttention, KeyValues, SelfAttention, dot_product_attention
 from t2x.layers.convolution import Conv
 from t2x.layers.core import Dense, dropout, variable
-from t2x.layers.embedding import Embedding
+from t2x.layers.embedding import Embedding, NumberEmbedding
 from t2x.layers.feed_forward import FeedForward
 from t2x.layers.from_hparams import embedding_from_hparams, stack_from_hparams
 from t2x.layers.heads import TaskHead
@@ -81,6 +81,7 @@ __all__ = [
     "LayerNorm",
     "LearnedPositions",
     "Memory",
+    "NumberEmbedding",
     "RMSNorm",
     "RelativePositionBias",
     "SelfAttention",

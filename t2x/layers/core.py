@@ -31,7 +31,9 @@ def variable(
     return tf.compat.v1.get_variable(name, shape, tf.float32, initializer, use_resource=True)
 
 
-def dropout(values: tf.Tensor, rate: float, seed: tf.Tensor) -> tf.Tensor:
+def dropout(
+    values: tf.Tensor, rate: float, seed: tf.Tensor, shared_axis: int | None = None
+) -> tf.Tensor:
     """Sets a random share of the values to zero, and scales up the rest to keep the mean.
 
     A model normally calls `Model.dropout`, which supplies the seed and applies only in training.
@@ -40,10 +42,13 @@ def dropout(values: tf.Tensor, rate: float, seed: tf.Tensor) -> tf.Tensor:
         values: A float tensor of any shape.
         rate: The probability of dropping each value, below 1.
         seed: A seed of shape `[2]`. The same seed drops the same values.
+        shared_axis: An axis along which the same values are dropped, or None.
 
     Returns:
         A tensor of the same shape.
     """
+    if shared_axis is not None:
+        return values * dropout(tf.ones_like(tf.gather(values, [0], axis=shared_axis)), rate, seed)
     # Sixteen bits decide each value, which halves the work of the generator.
     threshold = round(rate * 2**16)
     size = tf.size(values)

@@ -1,5 +1,8 @@
-"""Token embeddings."""
+"""Embeddings of tokens and of numbers."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import tensorflow as tf
 
 from t2x.layers.core import Initializer, TensorFn, flatten, unflatten, variable
@@ -93,3 +96,41 @@ class Embedding:
         return lambda hidden: tf.matmul(
             tf.pad(hidden, [[0, 0], [0, 1]], constant_values=1), weights
         )
+
+
+class NumberEmbedding:
+    """A vector for each of several numbers, as a piecewise linear function (Gorishniy et al. 2022).
+
+    Its weights are the changes from knot to knot, so numbers that are close start with close vectors.
+    Beyond the outer knots it is constant, and NaN has a vector of its own.
+
+    Args:
+        name: The name of the variable.
+        knots: For each number, two or more places in increasing order, such as `Column.knots`.
+        width: The size of a vector.
+        initializer: The default is a normal distribution with the deviation 0.3.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        knots: Sequence[Sequence[float]],
+        width: int,
+        initializer: Initializer | None = None,
+    ) -> None:
+        shape = [len(knots), max(map(len, knots))]
+        self._starts, self._slopes, self._scales = np.zeros([3, shape[0], shape[1] - 1], np.float32)
+        for n, places in enumerate(knots):
+            pieces = len(places) - 1
+            self._starts[n, :pieces], self._slopes[n, :pieces] = places[:-1], 2 / np.diff(places)
+            self._scales[n, :pieces] = (pieces + 2) ** -0.5
+        initializer = initializer or tf.compat.v1.random_normal_initializer(0, 0.3)
+        self.variable = variable(name, [*shape, width], initializer)
+
+    def __call__(self, numbers: tf.Tensor) -> tf.Tensor:
+        """Maps `[batch, len(knots)]` to `[batch, len(knots), width]`."""
+        numbers = tf.expand_dims(numbers, 2)
+        is_missing = tf.math.is_nan(numbers)
+        passed = tf.clip_by_value((numbers - self._starts) * self._slopes - 1, -1, 1) * self._scales
+        parts = tf.concat([tf.where(is_missing, 0.0, passed), tf.cast(is_missing, tf.float32)], 2)
+        return tf.transpose(tf.matmul(tf.transpose(parts, [1, 0, 2]), self.variable), [1, 0, 2])

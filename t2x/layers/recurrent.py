@@ -1,12 +1,13 @@
 """The long short-term memory layer."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import tensorflow as tf
 
 from t2x.layers.computation import in_precision
-from t2x.layers.core import flatten, variable
+from t2x.layers.core import TensorFn, flatten, no_dropout, variable
 
 _Tensors = tuple[tf.Tensor, ...]
 
@@ -31,6 +32,8 @@ class LSTM:
         input_size: The size of the input's last axis.
         units: The size of the cell state.
         projection_size: The size to project the output to, or 0 for no projection.
+        weight_dropout: A function that applies dropout to the recurrent weights, once for a whole
+            sequence (Merity et al. 2018). `step` does not use it.
 
     Attributes:
         units: The size of the cell state.
@@ -41,7 +44,16 @@ class LSTM:
         projection: `[units, projection_size]`, or None.
     """
 
-    def __init__(self, name: str, input_size: int, units: int, projection_size: int = 0) -> None:
+    def __init__(
+        self,
+        name: str,
+        input_size: int,
+        units: int,
+        projection_size: int = 0,
+        *,
+        weight_dropout: TensorFn = no_dropout,
+    ) -> None:
+        self.weight_dropout = weight_dropout
         self.input_size, self.units, self.output_size = input_size, units, projection_size or units
         self.kernel = variable(f"{name}/kernel", [input_size + self.output_size, 4 * units])
         initial_bias = tf.compat.v1.constant_initializer(
@@ -68,8 +80,11 @@ class LSTM:
         Returns:
             The state after it, whose `output` is the position's output.
         """
+        return self._step(self.kernel, state, inputs)
+
+    def _step(self, kernel: tf.Tensor, state: LSTMState, inputs: tf.Tensor) -> LSTMState:
         cell, output = state
-        gates = tf.nn.bias_add(tf.matmul(tf.concat([inputs, output], 1), self.kernel), self.bias)
+        gates = tf.nn.bias_add(tf.matmul(tf.concat([inputs, output], 1), kernel), self.bias)
         input_gate, candidate, forget_gate, output_gate = tf.split(gates, 4, 1)
         cell = cell * tf.sigmoid(forget_gate) + tf.tanh(candidate) * tf.sigmoid(input_gate)
         output = tf.tanh(cell) * tf.sigmoid(output_gate)
@@ -95,13 +110,15 @@ class LSTM:
             inputs = tf.transpose(inputs, [1, 0, 2])
         batch_size = tf.shape(inputs)[1]
         state = self.zeros(batch_size) if state is None else LSTMState(*state)
+        input_kernel, recurrent_kernel = tf.split(self.kernel, [self.input_size, self.output_size])
+        recurrent_kernel = self.weight_dropout(recurrent_kernel)
         if self.projection is None:
-            input_kernel, recurrent_kernel = tf.split(self.kernel, [self.input_size, self.units])
             gates = in_precision(tf.matmul, flatten(inputs), input_kernel)
             gates = tf.reshape(tf.nn.bias_add(gates, self.bias), [-1, batch_size, 4, self.units])
             outputs, cell = _recurrence(gates, recurrent_kernel, *state)
         else:
-            cells, outputs = tf.scan(self.step, inputs, state)
+            step = functools.partial(self._step, tf.concat([input_kernel, recurrent_kernel], 0))
+            cells, outputs = tf.scan(step, inputs, state)
             cell = cells[-1]
         state = LSTMState(cell, outputs[-1])
         return outputs if time_major else tf.transpose(outputs, [1, 0, 2]), state

@@ -221,17 +221,21 @@ class Model:
         """
         return self._context.seed()
 
-    def dropout(self, values: tf.Tensor, rate: float) -> tf.Tensor:
+    def dropout(self, values: tf.Tensor, rate: float, shared_axis: int | None = None) -> tf.Tensor:
         """Applies dropout in training, with a stateless seed so that a run resumes exactly.
 
         Args:
             values: A float tensor of any shape.
             rate: The probability that an element is set to zero.
+            shared_axis: An axis along which the same elements are dropped, such as an RNN's time
+                (Gal and Ghahramani 2016).
 
         Returns:
             A tensor of the same shape. Outside training it is `values` unchanged.
         """
-        return core.dropout(values, rate, self.seed()) if self.training and rate else values
+        if not (self.training and rate):
+            return values
+        return core.dropout(values, rate, self.seed(), shared_axis)
 
     def carried(self, name: str, shape: Sequence[int]) -> tf.Tensor:
         """Reads state that the previous batch stored with `carry`, such as an RNN's last state.

@@ -14,7 +14,7 @@ from t2x.data.record_problem import RecordProblem
 from t2x.errors import UsageError
 from t2x.estimator.internals import uses_onednn
 
-_Value = TypeVar("_Value", int, float, str)
+_Value = TypeVar("_Value", int, float, str, list)
 
 
 class Sizing:
@@ -24,9 +24,10 @@ class Sizing:
     from it. The run saves the result, and keeps it when it is resumed.
 
     Attributes:
+        hparams: The run's hparams. Change them through `choose`.
         description: The problem's `Description`.
         examples: The number of training examples.
-        tokens: Their tokens. Of a source and a target, the longer one counts.
+        tokens: Their tokens, or 0 if they are not texts. Of a source and a target, the longer one counts.
         chosen: The hparams that have been set so far.
         advice: A sentence for the trainer to print before the first step. A rule may set it.
     """
@@ -34,17 +35,17 @@ class Sizing:
     def __init__(
         self, hparams: HParams, problem: Problem, train: TrainOptions, batch_multiple: int
     ) -> None:
-        if not (isinstance(problem, RecordProblem) and problem.text_vocabulary()):
+        if not isinstance(problem, RecordProblem):
             raise UsageError(
-                f"The hparams set sizes itself from the training text, and {problem.name} stores"
+                f"The hparams set sizes itself from the training examples, and {problem.name} stores"
                 " none. Choose another --problem or --hparams_set."
             )
-        self._hparams, self._problem, self._train = hparams, problem, train
+        self.hparams, self._problem, self._train = hparams, problem, train
         self._batch_multiple, self._lengths = batch_multiple, problem.lengths("train")
         self.description, self.examples = problem.describe(), sum(self._lengths.values())
         limit = problem.input_limit(hparams) or math.inf
         self.tokens = int(sum(min(size, limit) * count for size, count in self._lengths.items()))
-        self.chosen: dict[str, int | float | str] = {}
+        self.chosen: dict[str, object] = {}
         self.advice = ""
 
     def choose(self, name: str, value: _Value) -> _Value:
@@ -60,9 +61,9 @@ class Sizing:
         Raises:
             UsageError: If an override has another type than `value`.
         """
-        if (given := saved_form(self._hparams)[name]) is None:
+        if (given := saved_form(self.hparams)[name]) is None:
             given = self.chosen[name] = float(f"{value:.2g}") if isinstance(value, float) else value
-        self._hparams[name] = chosen = conform(given, value, f"hparam {name}")
+        self.hparams[name] = chosen = conform(given, value, f"hparam {name}")
         return chosen
 
     def choose_length(self, epochs: float, least_steps: int) -> tuple[int, float]:
@@ -77,10 +78,10 @@ class Sizing:
         Returns:
             The number of steps and of epochs that are in force.
         """
-        epoch = max(self._problem.count_batches(self._hparams) / self._batch_multiple, 1)
+        epoch = max(self._problem.count_batches(self.hparams) / self._batch_multiple, 1)
         given = self._train.train_steps or math.ceil((self._train.train_epochs or 0) * epoch)
-        if given and saved_form(self._hparams)["train_steps"] is None:
-            self._hparams.train_steps = given
+        if given and saved_form(self.hparams)["train_steps"] is None:
+            self.hparams.train_steps = given
         steps = self.choose("train_steps", max(math.ceil(epochs * epoch / 50) * 50, least_steps))
         steps = given or steps
         return steps, steps / epoch

@@ -151,3 +151,16 @@ def test_the_lean_gradients_of_training_are_the_plain_ones(kind, run):
     found = run([tf.gradients(each * weights, x)[0] for each in (lean, layer(x))])
     np.testing.assert_allclose(*found, atol=1e-5)
     assert np.abs(found[0]).max() > 0.1
+
+
+def test_a_numbers_embedding_is_linear_between_its_knots_and_flat_beyond(run):
+    embed = layers.NumberEmbedding("numbers", [[0, 2, 10], [5, 6]], 3)
+    found = run(embed(tf.constant([[n, 5.0] for n in (-9, 0, 1, 2, 8, 10, 99, np.nan)])))
+    below, start, half, knot, later, end, above, missing = found[:, 0]
+    expected = [start, (start + knot) / 2, (knot + 3 * end) / 4, end]
+    np.testing.assert_allclose([below, half, later, above], expected, atol=1e-6)
+    assert (
+        len({tuple(each) for each in (start, knot, end, missing)}) == 4
+        and np.isfinite(missing).all()
+    )
+    assert (found[:, 1] == found[0, 1]).all()

@@ -77,6 +77,8 @@ def _sized(base: str, rule: str) -> t2x.HParams:
 
 
 def _choose_model(sizing: t2x.Sizing, tokens: float) -> None:
+    if not tokens:
+        raise t2x.UsageError("This hparams set is for text. Choose another --problem or set.")
     width, layers = _SIZES[max(least for least in _SIZES if least <= tokens)]
     width = sizing.choose("hidden_size", width)
     sizing.choose("num_hidden_layers", layers)

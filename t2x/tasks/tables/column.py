@@ -1,8 +1,10 @@
 """`t2x.data.Column`: what the training data showed about one column, and ops that apply it."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 
+import numpy as np
 import tensorflow as tf
 
 _MOST_DEVIATIONS = 10.0
@@ -24,6 +26,8 @@ class Column:
         boundaries: Quantiles of the numbers, in increasing order, which divide them into buckets.
         vocabulary: The categories that have an id of their own.
         hash_buckets: The number of ids that all other categories share.
+        limits: The least and the greatest of the numbers.
+        common_numbers: If most rows repeat a few numbers, as prices do, those in increasing order.
     """
 
     name: str
@@ -33,6 +37,15 @@ class Column:
     boundaries: Sequence[float] = ()
     vocabulary: Sequence[str] = ()
     hash_buckets: int = 1
+    limits: Sequence[float] = ()
+    common_numbers: Sequence[float] = ()
+
+    @property
+    def knots(self) -> list[float]:
+        """At least two numbers in increasing order: the `limits`, and the `boundaries` between them."""
+        spread = [self.mean - 2 * self.deviation, self.mean + 2 * self.deviation]
+        knots = np.unique(np.float32([*self.boundaries, *(self.limits or spread)])).tolist()
+        return knots if knots[1:] else [knots[0], knots[0] + max(abs(knots[0]), 1)]
 
     @property
     def num_ids(self) -> int:
@@ -66,6 +79,12 @@ class Column:
             own = tf.gather(order + 1 + self.hash_buckets, places)
             ids = tf.where(tf.equal(tf.gather(known, places), hashes), own, ids)
         return tf.where(tf.equal(values, ""), tf.constant(0, tf.int64), ids)
+
+    def common_ids(self, values: tf.Tensor) -> tf.Tensor:
+        """Maps each of the `common_numbers` to its place among them, from 1, and all others to 0."""
+        places = tf.raw_ops.Bucketize(input=values, boundaries=list(self.common_numbers))
+        is_common = tf.equal(tf.gather([math.nan, *self.common_numbers], places), values)
+        return tf.cast(tf.where(is_common, places, 0), tf.int64)
 
     def standardized(self, values: tf.Tensor) -> tf.Tensor:
         """Measures numbers in standard deviations from the mean, up to 10 in either direction.

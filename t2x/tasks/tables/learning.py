@@ -81,8 +81,15 @@ def measure(samples: Iterable[Sample], schema: TableSchema, options: Values) -> 
 
     def measured(name: str) -> Column:
         if each := statistics.get(name):
+            offset, limits = each.offset, filter(math.isfinite, [each.least, each.greatest])
             return Column(
-                name, True, each.mean - each.offset, each.deviation, each.boundaries(each.offset)
+                name,
+                True,
+                each.mean - offset,
+                each.deviation,
+                each.boundaries(offset),
+                limits=[limit - offset for limit in limits],
+                common_numbers=each.common(offset),
             )
         if profiles[name].is_overflowing:
             return Column(name, False, hash_buckets=options.hash_buckets)

@@ -16,6 +16,7 @@ _COUNTED_VALUES = 10_000
 _ROWS_PER_BUCKET = 200
 _MAX_BUCKETS = 32
 _COUNTED_UNITS = 5
+_COMMON_COUNT, _MAX_COMMON = 8, 255
 
 
 class Profile:
@@ -157,3 +158,11 @@ class Statistics:
         weights = np.cumsum(np.minimum(counts, len(sample) / 4 / max(size, 1)))
         places = np.searchsorted(weights, weights[-1] * np.arange(1, size) / max(size, 1), "right")
         return np.unique(distinct[np.clip(places, 1, len(distinct) - 1)]).tolist()
+
+    def common(self, offset: float = 0.0) -> list[float]:
+        """Returns the most frequent numbers in increasing order, if they fill most of the rows."""
+        sample = (self._sample[: self._count] - offset).astype(np.float32)
+        distinct, counts = np.unique(sample, return_counts=True)
+        top = np.argsort(-counts, kind="stable")[:_MAX_COMMON]
+        top = top[counts[top] >= _COMMON_COUNT]
+        return np.sort(distinct[top]).tolist() if 2 * counts[top].sum() > len(sample) else []
