@@ -171,7 +171,8 @@ def _samples(run: Summary) -> Iterator[str]:
 def _cell(file: Path, name: str, record: dict[str, Any]) -> str:
     value = record.get(name, "")
     if name == "picture" and (picture := file.parent / Path(value).name).is_file():
-        return markup.image(picture.read_bytes(), "png", picture.name)
+        kind = "gif" if picture.suffix == ".gif" else "png"
+        return markup.image(picture.read_bytes(), kind, picture.name)
     text = value if isinstance(value, str) else storage.to_json(_rounded(value))
     return text[:_MAX_CELL_CHARACTERS] + ("…" if len(text) > _MAX_CELL_CHARACTERS else "")
 

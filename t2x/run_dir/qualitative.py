@@ -28,7 +28,7 @@ class PredictionWriter:
     def write(
         self, folder: Path, step: int, records: Sequence[dict[str, Any]], events: EventFile
     ) -> None:
-        """Starts writing FOLDER/step-N.jsonl, and FOLDER/step-N-I.png for records with images."""
+        """Starts writing FOLDER/step-N.jsonl, and a PNG or GIF for each record with images."""
         self.drain()  # So that no more than one set waits in memory.
         self._pending.append((folder, self._thread.submit(_write, folder, step, records, events)))
 
@@ -55,7 +55,12 @@ def _write(folder: Path, step: int, records: Sequence[dict[str, Any]], events: E
     for index, record in enumerate(records):
         plain = {name: value for name, value in record.items() if not is_picture(value)}
         pictures = [record[name] for name in COLUMNS if is_picture(record.get(name))]
-        if pictures := plain.pop("pictures", pictures):
+        if (frames := plain.pop("animation", None)) is not None:
+            first, *rest = map(Image.fromarray, frames)
+            plain["picture"] = f"step-{step}-{index}.gif"
+            with storage.replacing(folder / plain["picture"]) as partial:
+                first.save(partial, "GIF", save_all=True, append_images=rest, duration=60, loop=0)
+        elif pictures := plain.pop("pictures", pictures):
             png, plain["picture"] = side_by_side(pictures), f"step-{step}-{index}.png"
             with storage.replacing(folder / plain["picture"]) as partial:
                 partial.write_bytes(png)
