@@ -84,6 +84,9 @@ def load_settings(
     from t2x.pretrained.published import model_name
 
     names = plugins.qualified(settings.run, settings.data)
+    problem = names.pretrained and names.problem and registry.problem(names.problem)
+    if (own := getattr(problem, "fine_tuned_as", None)) and not names.hparams_set:
+        names = dataclasses.replace(names, model=names.model or own[0], hparams_set=own[1])
     if names.pretrained and not names.model:
         names = dataclasses.replace(names, model=model_name(names.pretrained))
     return dataclasses.replace(settings, run=names)

@@ -10,6 +10,7 @@ from t2x.system import lazy
 if TYPE_CHECKING:
     from t2x.config.options import absolute as local_path
     from t2x.data.batchers import ExampleBatcher, RunningTextBatcher, TokenBatcher
+    from t2x.data.coref_reader import CorefReader
     from t2x.data.description import Description, named_outputs
     from t2x.data.encoders.classes import ClassEncoder, ClassMetrics
     from t2x.data.encoders.image import ImageEncoder
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
         Tensors,
     )
     from t2x.data.vocab.classes import Classes
+    from t2x.data.vocab.published import save as save_published_vocabulary
     from t2x.data.vocab.vocabulary import GraphVocabulary, Vocabulary
     from t2x.data.vocab.vocabulary_files import build_vocabulary, copy_vocabulary, load_vocabulary
     from t2x.errors import require
@@ -95,6 +97,7 @@ __all__ = [
     "Classes",
     "Column",
     "ComposedProblem",
+    "CorefReader",
     "CorrelationMetrics",
     "Decoded",
     "Description",
@@ -173,6 +176,7 @@ __all__ = [
     "read_pixels",
     "require",
     "resize_image",
+    "save_published_vocabulary",
     "save_vectors",
     "synthetic_sentences",
     "synthetic_shapes",

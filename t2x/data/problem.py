@@ -65,12 +65,14 @@ class Problem:
         has_text_inputs: Whether raw inputs are texts, which decode faster when sorted by length.
         decodes_in_evaluation: Whether evaluation also decodes, if the problem `has_metrics`.
         prefetch: How many batches to make ahead of training. Use 0 for a live source.
+        fine_tuned_as: The model and the hparams set that --pretrained uses, if not the family's.
     """
 
     takes_files = False
     has_text_inputs = False
     decodes_in_evaluation = True
     prefetch = 2
+    fine_tuned_as: tuple[str, str] | None = None
     pretrained_files: Path | None = None
     thresholds: Thresholds | None = None
 

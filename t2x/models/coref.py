@@ -7,12 +7,15 @@ import tensorflow as tf
 
 import t2x
 from t2x import layers, registry
+from t2x.models import Bert
 
 _IMPOSSIBLE = -1e9  # The score of a span or a pair that must not be chosen.
 _DISTANCE_BUCKETS = 10  # Distances 0 to 4 have one each, and longer ones one per power of two.
 _PAIR_FEATURES = _DISTANCE_BUCKETS * 4  # With whether the first words, and the last, are equal.
 _BYTE_SIZE = 16
-_TOKEN_FEATURES = ("words", "characters", "vectors", "forms", "sentences")
+_TOKEN_FEATURES = ("words", "characters", "vectors", "forms", "sentences", "pieces")
+# A longer document is resolved in windows of so many words, which overlap. Chains run through them.
+_WINDOW, _OVERLAP = 4096, 1024
 
 
 class Ranking(NamedTuple):
@@ -32,8 +35,11 @@ class Ranking(NamedTuple):
 
 
 @registry.register_model
-class Coref(t2x.Model):
-    """Scores every short span, keeps the likeliest, and picks an antecedent for each."""
+class Coref(Bert):
+    """Scores every short span, keeps the likeliest, and picks an antecedent for each.
+
+    With --pretrained, a published encoder of BERT's kind takes the place of the word embeddings.
+    """
 
     input_ranks = MappingProxyType(
         {"words": 2, "characters": 3, "vectors": 3, "forms": 2, "sentences": 2, "labels": 3}
@@ -48,18 +54,23 @@ class Coref(t2x.Model):
         normal = tf.compat.v1.random_normal_initializer(0, 0.1)
 
         # Token representations: word embeddings, a character CNN and a bidirectional LSTM.
-        table_shape = [self.description.vocab_size, hp.embedding_size]
-        self.word_table = layers.variable("word_embedding", table_shape, normal)
+        word_size, units = hp.embedding_size, hp.get("lstm_size") or hp.hidden_size
+        if not hp.pretrained_from:
+            table_shape = [self.description.vocab_size, word_size]
+            self.word_table = layers.variable("word_embedding", table_shape, normal)
+        elif "segment_length" in hp:
+            self.build_encoder()
+            word_size = hp.hidden_size
+        else:
+            raise t2x.UsageError("With --pretrained, coref needs --hparams_set=coref_auto.")
         self.byte_table = layers.variable("byte_table", [256, _BYTE_SIZE])
         self.spelling = layers.Dense("spelling", 3 * _BYTE_SIZE, hp.character_filters)
-        token_size = hp.embedding_size + hp.character_filters + self.description.vector_size
-        self.lstms = [
-            layers.LSTM(name, token_size, hp.hidden_size) for name in ("forward", "backward")
-        ]
+        token_size = word_size + hp.character_filters + self.description.vector_size
+        self.lstms = [layers.LSTM(name, token_size, units) for name in ("forward", "backward")]
 
         # Span representations and mention scores.
-        self.head_weight = layers.Dense("span/head_weight", 2 * hp.hidden_size, 1)
-        self.ends = layers.Dense("span/ends", 2 * hp.hidden_size, size, fused=2)
+        self.head_weight = layers.Dense("span/head_weight", 2 * units, 1)
+        self.ends = layers.Dense("span/ends", 2 * units, size, fused=2)
         self.head = layers.Dense("span/head", token_size, size, use_bias=False)
         self.widths = layers.variable("span/widths", [hp.max_span_width, size], normal)
         self.mention = layers.Dense("mention", size, 1)
@@ -74,12 +85,16 @@ class Coref(t2x.Model):
     def read(self, document: dict[str, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns a document's token embeddings and the BiLSTM's outputs, each with a row a token."""
         hp, words = self.hparams, document["words"]
-        is_kept = self.dropout(tf.ones_like(words, tf.float32), hp.word_dropout) > 0
-        words = tf.where(is_kept, words, self.description.unk_id)
+        if hp.pretrained_from:
+            word_vectors = self.read_pieces(document["pieces"])
+        else:
+            is_kept = self.dropout(tf.ones_like(words, tf.float32), hp.word_dropout) > 0
+            words = tf.where(is_kept, words, self.description.unk_id)
+            word_vectors = tf.nn.embedding_lookup(self.word_table, words)
         characters = tf.gather(self.byte_table, tf.cast(document["characters"], tf.int32))
         trigrams = tf.concat([characters[:, :-2], characters[:, 1:-1], characters[:, 2:]], 2)
         embeddings = [
-            tf.nn.embedding_lookup(self.word_table, words),
+            word_vectors,
             tf.nn.relu(tf.reduce_max(self.spelling(trigrams), 1)),
             tf.cast(document["vectors"], tf.float32),
         ]
@@ -92,8 +107,27 @@ class Coref(t2x.Model):
         forward, _ = self.lstms[0](segments, time_major=True)
         backward, _ = self.lstms[1](tf.reverse(segments, [0]), time_major=True)
         context = tf.transpose(tf.concat([forward, tf.reverse(backward, [0])], 2), [1, 0, 2])
-        context = tf.reshape(context, [-1, 2 * hp.hidden_size])[:length]
+        context = tf.reshape(context, [-1, 2 * self.lstms[0].units])[:length]
         return tokens, self.dropout(context, hp.dropout)
+
+    def read_pieces(self, pieces: tf.Tensor) -> tf.Tensor:
+        """Returns a vector for each word, from the published encoder's ids for it, `[words, pieces]`.
+
+        The encoder reads equal segments of at most `segment_length` ids as a batch.
+        """
+        description, is_piece = self.description, pieces >= 0
+        ids, counts = pieces[is_piece], tf.reduce_sum(tf.cast(is_piece, tf.int32), 1)
+        (start_id,), size = description.start_ids, tf.size(ids)
+        room = min(
+            self.hparams.segment_length, self.hparams.max_positions - self.hparams.first_position
+        )
+        segments = -(-size // (room - 2))
+        ids = tf.pad(ids, [[0, -size % segments]], constant_values=description.pad_id)
+        ids = tf.pad(tf.reshape(ids, [segments, -1]), [[0, 0], [1, 0]], constant_values=start_id)
+        ids = tf.pad(ids, [[0, 0], [0, 1]], constant_values=description.eos_id)
+        hidden = tf.reshape(self.encode({"inputs": ids})[:, 1:-1], [-1, self.hparams.hidden_size])
+        ends = tf.cumsum(counts)
+        return (tf.gather(hidden, ends - counts) + tf.gather(hidden, ends - 1)) / 2
 
     def rank(self, document: dict[str, tf.Tensor]) -> Ranking:
         """Scores the mentions of one document without padding, and then their antecedents."""
@@ -165,12 +199,12 @@ class Coref(t2x.Model):
 
     def loss(self, features: dict[str, tf.Tensor], labels: tf.Tensor) -> dict[str, t2x.Mean]:
         hp, max_width = self.hparams, self.hparams.max_span_width
-        offset, length = 0, self._count_words(features["words"])
+        offset, length = 0, _count_words(features["words"])
         if self.training:  # A long document gives a different excerpt each time.
             num_offsets = tf.maximum(length - hp.max_training_tokens, 0) + 1
             offset = tf.random.stateless_uniform([], self.seed(), 0, num_offsets, tf.int32)
             length = tf.minimum(length, hp.max_training_tokens)
-        excerpt = {name: features[name][0, offset : offset + length] for name in _TOKEN_FEATURES}
+        excerpt = {name: each[0, offset : offset + length] for name, each in _of_tokens(features)}
         ranking = self.rank(excerpt)
 
         # Each span gets the number of its gold cluster, or 0 if it is no mention.
@@ -207,30 +241,67 @@ class Coref(t2x.Model):
     def predict(self, features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """Returns rows of start, end and cluster for each document. Cluster 0 marks an unused row."""
         max_width = self.hparams.max_span_width
-        num_rows = tf.shape(features["words"])[1] * max_width
+        spans = tf.range(tf.shape(features["words"])[1] * max_width)
 
-        def resolve(padded: dict[str, tf.Tensor]) -> tf.Tensor:
-            length = self._count_words(padded["words"])
-            ranking = self.rank({name: values[:length] for name, values in padded.items()})
-            spans = tf.range(tf.size(ranking.kept))
-            choices = tf.concat([spans[:, None], ranking.antecedents], 1)
-            root = tf.gather(choices, tf.argmax(ranking.scores, 1), batch_dims=1)
-            for _ in range(16):  # Each round doubles how far a chain of antecedents is followed.
+        def resolve(document: dict[str, tf.Tensor]) -> tf.Tensor:
+            root, logits = self._links(document, spans)
+            for _ in range(20):  # Each round doubles how far a chain of antecedents is followed.
                 root = tf.gather(root, root)
             is_mention = tf.gather(tf.math.bincount(root), root) > 1
             if self.description.has_singletons:
-                is_mention |= tf.gather(ranking.mention_logits, ranking.kept) > 0
-            starts = ranking.kept // max_width
-            ends = starts + ranking.kept % max_width
-            rows = tf.stack([starts, ends, tf.where(is_mention, root + 1, 0)], 1)
-            return tf.pad(rows, [[0, num_rows - tf.size(spans)], [0, 0]])
+                is_mention |= logits > 0
+            starts = spans // max_width
+            return tf.stack(
+                [starts, starts + spans % max_width, tf.where(is_mention, root + 1, 0)], 1
+            )
 
-        documents = {name: features[name] for name in _TOKEN_FEATURES}
-        outputs = tf.map_fn(resolve, documents, fn_output_signature=tf.int32, infer_shape=False)
+        documents = dict(_of_tokens(features))
+        documents["characters"] = tf.cast(documents["characters"], tf.int32)  # For a GPU's lists.
+        outputs = tf.map_fn(
+            resolve,
+            documents,
+            parallel_iterations=1,
+            fn_output_signature=tf.int32,
+            infer_shape=False,
+        )
         return {"outputs": outputs}
 
-    def _count_words(self, words: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(tf.cast(tf.not_equal(words, self.description.pad_id), tf.int32))
+    def _links(
+        self, document: dict[str, tf.Tensor], spans: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns each span's antecedent or else itself, and its mention logit if it was kept."""
+        max_width, length = self.hparams.max_span_width, _count_words(document["words"])
+
+        def add_window(done: tf.Tensor, parents: tf.Tensor, logits: tf.Tensor) -> tuple:
+            first = tf.maximum(done - _OVERLAP, 0)
+            end = tf.minimum(first + _WINDOW, length)
+            ranking = self.rank({name: values[first:end] for name, values in document.items()})
+            kept = ranking.kept + first * max_width
+            choices = tf.concat([kept[:, None], tf.gather(kept, ranking.antecedents)], 1)
+            chosen = tf.gather(choices, tf.argmax(ranking.scores, 1), batch_dims=1)
+            own_logits = tf.gather(ranking.mention_logits, ranking.kept)
+            # The next window takes the spans that might reach past this one.
+            end = tf.where(end < length, end - max_width, end)
+            is_new = (done * max_width <= kept) & (kept < end * max_width)
+            places = kept[is_new][:, None]
+            return (
+                end,
+                tf.tensor_scatter_nd_update(parents, places, chosen[is_new]),
+                tf.tensor_scatter_nd_update(logits, places, own_logits[is_new]),
+            )
+
+        start = (0, spans, tf.zeros_like(spans, tf.float32))
+        return tf.while_loop(
+            lambda done, *_: done < length, add_window, start, parallel_iterations=1
+        )[1:]
+
+
+def _of_tokens(features: dict[str, tf.Tensor]) -> list[tuple[str, tf.Tensor]]:
+    return [(name, features[name]) for name in _TOKEN_FEATURES if name in features]
+
+
+def _count_words(words: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(tf.cast(words > 0, tf.int32))
 
 
 @registry.register_hparams
@@ -256,3 +327,34 @@ def coref_small() -> t2x.HParams:
         clip_grad_norm=1.0,
         ema_decay=0.995,
     )
+
+
+@registry.register_hparams
+def coref_auto() -> t2x.HParams:
+    """coref_small for as long as the data needs. With --pretrained it has longer spans and excerpts."""
+    hparams = coref_small()
+    hparams.sizing, hparams.lstm_size, hparams.segment_length = "coreference", 128, 192
+    chosen = ["train_steps", "learning_rate", "learning_rate_schedule", "learning_rate_decay_steps"]
+    chosen += ["max_span_width", "max_training_tokens", "ffnn_size", "variable_groups", "ema_decay"]
+    return t2x.HParams(**{**hparams, **dict.fromkeys(chosen)})
+
+
+@registry.register_sizing
+def coreference(sizing: t2x.Sizing) -> None:
+    """Trains a coreference model for eleven passes over the words of its documents."""
+    hp, is_published = sizing.hparams, bool(sizing.hparams.pretrained_from)
+    excerpt = sizing.choose("max_training_tokens", 1024 if is_published else 768)
+    sizing.choose("max_span_width", 20 if is_published else 10)
+    sizing.choose("ffnn_size", 256 if is_published else 128)
+    # An epoch takes one excerpt from each document.
+    words = getattr(sizing.description, "training_words", 0) / sizing.examples
+    steps, _ = sizing.choose_length(11 * max(words / excerpt, 1), least_steps=300)
+    sizing.choose("learning_rate_decay_steps", steps)
+    sizing.choose(
+        "learning_rate_schedule", "constant*warmup_and_decay" if is_published else "constant"
+    )
+    sizing.choose("ema_decay", 0.0 if is_published else 0.995)
+    rate = min(0.4608 / (hp.hidden_size * hp.num_hidden_layers), 2e-4) if is_published else 0.002
+    sizing.choose("learning_rate", rate)
+    own_layers = "^(?!embedding|positions|segments|encoder/): learning_rate=0.002"
+    sizing.choose("variable_groups", [own_layers] * is_published)

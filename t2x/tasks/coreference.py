@@ -5,7 +5,6 @@ import functools
 import json
 import logging
 import random
-import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -20,7 +19,7 @@ from t2x import registry
 # A dict with `sentences` of words, `clusters` of `[start, end]` word spans, and a `doc_key`.
 Document = dict[str, Any]
 
-_WORD_BYTES = 12
+_WORD_BYTES, _WORD_PIECES = 12, 8
 _SETTINGS_FILE = "coref.json"
 log = logging.getLogger("t2x")
 
@@ -37,11 +36,15 @@ class CorefEncoder(t2x.data.Encoder):
     """Encodes a document's words, their first bytes and their pretrained vectors.
 
     Its options are `vocab_size`, and `vectors`, a text file of word vectors. That file and the
-    documents to decode are read in the source's `encoding`.
+    documents to decode are read in the source's `encoding`. With --pretrained, the feature `pieces`
+    has each word's first ids from the published tokenizer, followed by -1, and `words` is all 1.
     """
 
     def default_options(self) -> t2x.data.Options:
-        return {"vocab_size": 5000, "vectors": ""}
+        return {"vocab_size": 5000, "vectors": "", "one_document": False}
+
+    def unhashed_options(self) -> Iterable[str]:
+        return ["one_document"]
 
     @functools.cached_property
     def _vocabulary(self) -> t2x.data.Vocabulary:
@@ -54,7 +57,9 @@ class CorefEncoder(t2x.data.Encoder):
     def build_assets(self, samples: Iterable[Document], folder: Path) -> None:
         source = self.problem.warm_start_assets
         source = source if source and (source / _SETTINGS_FILE).exists() else None
-        if source and t2x.data.copy_vocabulary(source, folder):
+        if published := self.problem.pretrained_files:
+            t2x.data.save_published_vocabulary(published, folder)
+        elif source and t2x.data.copy_vocabulary(source, folder):
             log.info(f"Using the vocabulary in {source}, which the warm start's weights fit.")
         else:
             texts = (" ".join(_words(document)).lower() for document in samples)
@@ -67,9 +72,11 @@ class CorefEncoder(t2x.data.Encoder):
         sizes = [len(cluster) for document in samples for cluster in document["clusters"]]
         if not sizes:
             raise t2x.UsageError("The training documents mark no mention. Check their last column.")
-        t2x.data.write_json(
-            folder / _SETTINGS_FILE, {"has_singletons": sizes.count(1) > len(sizes) / 20}
-        )
+        settings = {
+            "has_singletons": sizes.count(1) > len(sizes) / 20,
+            "training_words": sum(len(_words(document)) for document in samples),
+        }
+        t2x.data.write_json(folder / _SETTINGS_FILE, settings)
 
     def input_keys(self, samples: list[Document]) -> Iterable[str]:
         return (" ".join(_words(document)).casefold() for document in samples)
@@ -89,13 +96,13 @@ class CorefEncoder(t2x.data.Encoder):
         return t2x.Description(
             vocab_size=self._vocabulary.size,
             vector_size=self._vectors.width,
+            start_ids=list(self._vocabulary.start_ids),
             **self._vocabulary.special_ids(),
             **t2x.data.read_json(self.assets / _SETTINGS_FILE),
         )
 
-    def read_inputs(self, path: Path) -> Iterator[Document | None]:
-        documents = t2x.data.read_coref_documents(path, self.options.get("encoding"))
-        return (document if _words(document) else None for document in documents)
+    def input_reader(self) -> t2x.data.CorefReader:
+        return t2x.data.CorefReader(self.problem)
 
     def parse_input(self, line: str, path: Path, number: int) -> str | None:
         return line if line.strip() else None
@@ -108,7 +115,8 @@ class CorefEncoder(t2x.data.Encoder):
         }
 
     def encode(self, inputs: Sequence[Document | str]) -> t2x.data.Arrays:
-        each = [self._features(_split_text(raw) if isinstance(raw, str) else raw) for raw in inputs]
+        tokenize = t2x.data.CorefReader.tokenize
+        each = [self._features(tokenize(raw) if isinstance(raw, str) else raw) for raw in inputs]
         batch = {"document": np.array([features.pop("document").encode() for features in each])}
         longest = max(len(features["words"]) for features in each)
         for name, first in each[0].items():
@@ -120,32 +128,51 @@ class CorefEncoder(t2x.data.Encoder):
     def decode(
         self, features: t2x.data.Arrays, label: np.ndarray | None, prediction: t2x.data.Arrays
     ) -> t2x.data.Decoded:
-        """Returns a record whose `outputs` has the clusters as spans and as text."""
-        key, words = json.loads(features["document"])
+        """Returns a record whose `outputs` has the clusters as spans of words and as text.
+
+        For plain text it also has `offsets`, with which `inputs[start:end]` is each mention.
+        """
+        key, words, *plain = json.loads(features["document"])
+        text, offsets = plain or (" ".join(words), None)
 
         def as_clusters(mentions: np.ndarray) -> dict[str, Any]:
             grouped = collections.defaultdict(list)
             for start, end, cluster in mentions[mentions[:, 2] > 0].tolist():
                 grouped[cluster].append([start, end])
-            texts = [[" ".join(words[a : b + 1]) for a, b in spans] for spans in grouped.values()]
-            return {"doc_key": key, "clusters": list(grouped.values()), "mentions": texts}
+            found = {"doc_key": key, "clusters": (clusters := list(grouped.values()))}
+            if not offsets:
+                texts = [[" ".join(words[a : b + 1]) for a, b in spans] for spans in clusters]
+                return {**found, "mentions": texts}
+            places = [[[offsets[a][0], offsets[b][1]] for a, b in spans] for spans in clusters]
+            texts = [[text[a:b] for a, b in spans] for spans in places]
+            return {**found, "mentions": texts, "offsets": places}
 
         targets = {} if label is None else {"targets": as_clusters(label)}
-        return {"inputs": " ".join(words), **targets, "outputs": as_clusters(prediction["outputs"])}
+        return {"inputs": text, **targets, "outputs": as_clusters(prediction["outputs"])}
+
+    def _ids(self, words: list[str], lower: list[str]) -> dict[str, np.ndarray]:
+        vocabulary = self._vocabulary
+        if not vocabulary.start_ids:  # Only a published encoder's tokenizer has those.
+            return {"words": np.array(vocabulary.encode([" ".join(lower)])[0], np.int32)}
+        pieces = np.full([len(words), _WORD_PIECES], -1, np.int32)
+        for row, ids in zip(pieces, vocabulary.encode_words(words), strict=True):
+            row[: len(ids) or 1] = ids[:_WORD_PIECES] or vocabulary.unk_id or vocabulary.eos_id
+        return {"words": np.ones(len(words), np.int32), "pieces": pieces}
 
     def _features(self, document: Document) -> dict[str, Any]:
         words, forms = _words(document), dict[str, int]()
         lower = [word.lower().replace(" ", "_") or "_" for word in words]
         prefixes = np.array([word.encode() for word in words], f"S{_WORD_BYTES}")
         lengths = [len(sentence) for sentence in document["sentences"]]
+        plain = [document["text"], document["offsets"]] if "offsets" in document else []
         return {
-            "words": np.array(self._vocabulary.encode([" ".join(lower)])[0], np.int32),
+            **self._ids(words, lower),
             "characters": prefixes.view(np.uint8).reshape(-1, _WORD_BYTES),
             "vectors": self._vectors.of(words),
             # Equal words have equal forms, even if they are outside the vocabulary.
             "forms": np.array([forms.setdefault(word, len(forms)) for word in lower], np.int32),
             "sentences": np.repeat(np.arange(len(lengths), dtype=np.int32), lengths),
-            "document": json.dumps([document.get("doc_key", ""), words]),
+            "document": json.dumps([document.get("doc_key", ""), words, *plain]),
         }
 
 
@@ -172,6 +199,7 @@ class CorefText(t2x.data.ComposedProblem):
     batcher = t2x.data.ExampleBatcher()
     metrics = (score_documents,)
     examples_per_shard = 500
+    fine_tuned_as = ("coref", "coref_auto")
 
 
 @registry.register_problem
@@ -205,11 +233,6 @@ class CorefToy(CorefText):
 
 def _words(document: Document) -> list[str]:
     return [word for sentence in document["sentences"] for word in sentence]
-
-
-def _split_text(text: str) -> Document:
-    sentences = re.split(r"(?<=[.!?])\s+", text.strip())
-    return {"sentences": [re.findall(r"\w+|\S", sentence) or ["_"] for sentence in sentences]}
 
 
 def _linked_by_string(outputs: dict[str, Any]) -> list[list[list[int]]]:

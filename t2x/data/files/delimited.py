@@ -84,6 +84,11 @@ def choose_delimiter(
         count_names(cells) == 1 < len(cells) for rows in samples.values() for cells in rows[:10]
     ):
         return NONE
+    # One known name is enough in a first line that only one delimiter splits as it does all others.
+    splitting = [(each, rows) for each, rows in samples.items() if rows and rows[0][1:]]
+    for delimiter, rows in splitting if len(splitting) == 1 else ():
+        if count_names(rows[0]) and len(set(map(len, rows))) == 1:
+            return delimiter
 
     def regularity(rows: list[list[str]]) -> float:
         widths = collections.Counter(len(cells) for cells in rows if cells[1:])
