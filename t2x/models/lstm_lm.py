@@ -1,5 +1,6 @@
 """An LSTM language model (Zaremba et al. 2014; Jozefowicz et al. 2016)."""
 
+from functools import partial
 from types import MappingProxyType
 
 import numpy as np
@@ -26,8 +27,10 @@ class LstmLm(t2x.Model):
         # Starting from Zipf's law keeps the layers from saturating to learn word frequencies.
         zipf = tf.compat.v1.constant_initializer(-np.log(np.arange(self.size) + 2.0))
         self.bias = layers.variable("softmax_bias", [self.size], zipf)
+        sizes = self.width, hp.hidden_size, hp.projection_size
+        on_weights = partial(self.dropout, rate=hp.get("weight_dropout", 0))
         self.layers = [
-            layers.LSTM(f"lstm_{n}", self.width, hp.hidden_size, hp.projection_size)
+            layers.LSTM(f"lstm_{n}", *sizes, weight_dropout=on_weights)
             for n in range(hp.num_hidden_layers)
         ]
 
@@ -38,16 +41,21 @@ class LstmLm(t2x.Model):
         rows = hp.batch_size // hp.sequence_length if self.training else labels.shape[0]
         # Truncated backpropagation through time: a row starts from its state in the batch before.
         continues = tf.cast(~features["first"], tf.float32)[:, None]
-        hidden = tf.nn.embedding_lookup(self.embedding, tf.transpose(features["previous"]))
+        ids = tf.transpose(features["previous"])
+        hidden = tf.nn.embedding_lookup(self.embedding, ids)
+        if rate := hp.get("word_dropout"):  # A word is dropped wherever the batch has it.
+            hidden *= tf.gather(self.dropout(tf.ones([vocab_size, 1]), rate), ids)
+        dropout = partial(self.dropout, shared_axis=0 if hp.get("locked_dropout") else None)
         for n, lstm in enumerate(self.layers):
             state = layers.LSTMState(
                 self.carried(f"cell_{n}", [rows, lstm.units]) * continues,
                 self.carried(f"output_{n}", [rows, lstm.output_size]) * continues,
             )
-            hidden, state = lstm(self.dropout(hidden, hp.dropout), state, time_major=True)
+            rate = hp.get("inner_dropout", hp.dropout) if n else hp.dropout
+            hidden, state = lstm(dropout(hidden, rate), state, time_major=True)
             self.carry(f"cell_{n}", state.cell)
             self.carry(f"output_{n}", state.output)
-        hidden = self.dropout(tf.reshape(hidden, [-1, self.width]), hp.dropout)
+        hidden = tf.reshape(dropout(hidden, hp.dropout), [-1, self.width])
         labels = tf.reshape(tf.transpose(labels), [-1])
         if self.training and 0 < hp.num_sampled < self.size:
             return self.sampled_loss(hidden, labels)
@@ -110,6 +118,19 @@ def lstm_lm_small() -> t2x.HParams:
         learning_rate=0.005,
         clip_grad_norm=1.0,
         ema_decay=0.998,
+    )
+
+
+@registry.register_hparams
+def lstm_lm_medium() -> t2x.HParams:
+    """2 layers of 400, with the kinds of dropout of Merity et al. (2018), for about a million words."""
+    hparams = lstm_lm_small()
+    hparams.locked_dropout, hparams.inner_dropout = True, 0.15
+    hparams.weight_dropout, hparams.word_dropout = 0.3, 0.05
+    return hparams.parse(
+        "hidden_size=400,dropout=0.35,num_sampled=2048,optimizer=adamw,weight_decay=0.1,"
+        "optimizer_adam_beta2=0.99,learning_rate=0.005,learning_rate_schedule=constant*warmup_and_decay,"
+        "learning_rate_decay_steps=18000,train_steps=18000,ema_decay=0.999"
     )
 
 
