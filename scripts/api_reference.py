@@ -36,9 +36,12 @@ PACKAGES = (
 # Private modules whose docstrings describe behaviour that users can rely on, by heading.
 NOTES = {
     "Reading files": "t2x.data.files",
+    "Run directories": "t2x.run_dir.directory",
     "Checkpoints": "t2x.run_dir.checkpoints",
     "The best checkpoint": "t2x.run_dir.best",
     "Metrics files": "t2x.run_dir.metrics",
+    "MLflow": "t2x.run_dir.mlflow",
+    "Intervals": "t2x.report.significance",
     "Object storage": "t2x.remote",
     "Clusters": "t2x.cluster",
     "EstimatorSpec": "t2x.modeling.plain_model_fn",

@@ -1,4 +1,8 @@
-"""Intervals for a mean over seeds, and for the difference between two runs or groups of runs."""
+"""Intervals for a mean over seeds, and for the difference between two runs or groups of runs.
+
+The interval of a difference covers the choice of examples, by a paired bootstrap, and the spread over
+seeds. For your own metrics it covers only the seeds. No correction is made for comparing many settings.
+"""
 
 import math
 from collections.abc import Callable, Sequence

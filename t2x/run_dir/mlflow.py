@@ -1,4 +1,10 @@
-"""Implements --mlflow_uri. It sends the task's metrics file, so an outage loses nothing."""
+"""Implements --mlflow_uri. It sends the task's metrics file, so an outage loses nothing.
+
+A run logs to the experiment `t2x`, or to `MLFLOW_EXPERIMENT_NAME`. A resumed run and all tasks of a
+cluster share one MLflow run, in which a changed hparam becomes the tag `t2x.changed.NAME`. A server
+that is down does not stop training, and gets the missing metrics when it is back. If it is still down
+20 seconds after the end, run the same command later to send the rest.
+"""
 
 import os
 import re
