@@ -72,13 +72,18 @@ class Firewall:
         self._listeners = [each.dup() for _, each in self._sockets() if _is_listening(each)]
         if not self._listeners:
             raise OSError("the server's socket was not found")
+        self._vouching = Vouching(self._port)
         self._attach()
-        time.sleep(0.05)  # The server accepts the connections that came before the filter.
+        # The connections that came before the filter are closed, whether accepted or still queued.
+        for listener in self._listeners:
+            while _is_readable(listener, 0):
+                with contextlib.suppress(BlockingIOError, ConnectionError):
+                    listener.accept()[0].close()
+        time.sleep(0.05)
         for _, connection in self._sockets():
             if not _is_listening(connection):
                 with contextlib.suppress(OSError):
                     connection.shutdown(socket.SHUT_RDWR)
-        self._vouching = Vouching(self._port)
         for work in [self._watch, *([self._refresh] if self._names else [])]:
             threading.Thread(target=work, daemon=True, name="t2x-firewall").start()
 
@@ -120,7 +125,7 @@ class Firewall:
 
     def _watch(self) -> None:
         while True:
-            select.select([self._vouching.socket], [], [], _POLL_SECONDS)
+            _is_readable(self._vouching.socket, _POLL_SECONDS)
             with contextlib.suppress(OSError):  # Whatever was left undecided stays closed.
                 self._decide_on_new_connections(self._vouching.receive())
 
@@ -199,7 +204,15 @@ class Firewall:
                     and found.getsockname()[1] == self._port
                 ):
                     yield inode, found
+                else:
+                    self._settled.add(inode)
         self._settled &= present
+
+
+def _is_readable(candidate: socket.socket, patience: float) -> bool:
+    poll = select.poll()
+    poll.register(candidate, select.POLLIN)
+    return bool(poll.poll(1000 * patience))
 
 
 def _is_listening(candidate: socket.socket) -> bool:

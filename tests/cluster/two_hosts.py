@@ -103,10 +103,13 @@ in_child(lambda: (enter(there), ip("link set there up", *addresses)))[1].read()
 
 os.environ["T2X_CLUSTER_SECRET"], received = "secret", []
 listener = socket.create_server(("", 2000), family=socket.AF_INET6, dualstack_ipv6=True)
-threading.Thread(target=accept, daemon=True).start()
-early = socket.create_connection((HERE, 2000))
+early, accepted = socket.create_connection((HERE, 2000)), listener.accept()[0]
+queued = socket.create_connection((HERE, 2000))
+queued.sendall(b"anyone, before the filter")
 Firewall(Role(TASKS, TASKS[0]), [ALLOWED, "10.8.0.0/16"]).protect()
 early.sendall(b"anyone, before the filter")
+collect(accepted)
+threading.Thread(target=accept, daemon=True).start()
 CLIENTS = {
     "the owner, here": (OWNER, "127.0.0.1"),
     "the owner, here, over IPv6": (OWNER, "::1"),
