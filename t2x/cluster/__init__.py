@@ -19,8 +19,9 @@ new address. A worker takes only a few of them each time.
 **A TFJob's** pods opt out of Istio's sidecar, and mount the volume claim `--tfjob_claim` unless
 `--output_dir` is a URL. The operator restarts a task that was killed or evicted. It also restarts
 one that has lost a peer, because the TFJob sets `--lost_peer_status=138`. Each task counts its starts
-in the run directory, and fails the job after `--max_restarts` without a new checkpoint. Any other error, such as a wrong flag, fails the job at once. Without `--tfjob_policy`, the
-NetworkPolicy is printed to standard error.
+in the run directory, and fails the job after `--max_restarts` without a new checkpoint. Any other
+error, such as a wrong flag, fails the job at once. Without `--tfjob_policy`, the NetworkPolicy
+is printed to standard error.
 
 **GPUs.** All-reduce uses NCCL if each worker has a GPU of its own, and otherwise the CPU. The workers'
 hosts must have equally many GPUs. A
