@@ -1,6 +1,7 @@
 """t2x-trainer: runs a schedule."""
 
 import contextlib
+import dataclasses
 import shlex
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from t2x.cli.exits import command
 from t2x.cli.flags import Command, GinFlags
 from t2x.cli.settings import load_hparams, load_settings, require_secrets, show_registry
 from t2x.cluster import slurm
+from t2x.config.options import RunOptions
 from t2x.errors import PeerLost
 from t2x.run_dir.directory import RunDir
 from t2x.system.console import log, show
@@ -47,6 +49,7 @@ def main(argv: Sequence[str]) -> int | None:
     )
     if is_published and not run_options.usr_dir and Path(sys.argv[0]).name == COMMAND.name:
         keep_torch_out()
+    run_options = _without_untried_sizes(run_options)
     hparams = None if run_options.schedule == "run_std_server" else load_hparams(run_options)
     require_secrets(settings, hparams)
     config = create_run_config(
@@ -66,6 +69,21 @@ def main(argv: Sequence[str]) -> int | None:
     return None
 
 
+def _without_untried_sizes(options: RunOptions) -> RunOptions:
+    """Forgets what a rule chose for a run that took no step, so that it follows new settings and data."""
+    from t2x.experiment.run_history import has_trained
+
+    saved, name = options.saved_hparams or {}, options.hparams_set
+    if not (saved.get("sizing") and options.output_dir and name in registry.HPARAMS_SETS.names()):
+        return options
+    if not (run := RunDir(options.output_dir)).record() or has_trained(run):
+        return options
+    blanks = {
+        key: None for key, value in registry.hparams(str(name)).values().items() if value is None
+    }
+    return dataclasses.replace(options, saved_hparams={**saved, **blanks})
+
+
 def _counting_starts(config: "RunConfig") -> contextlib.AbstractContextManager[None]:
     from t2x.run_dir.starts import counted_start
 
@@ -73,6 +91,8 @@ def _counting_starts(config: "RunConfig") -> contextlib.AbstractContextManager[N
         return contextlib.nullcontext()
     run = RunDir(config.model_dir)
     run.check_is_free()
+    if run.is_running(config.role.name):  # This is a second command, which its lock will refuse.
+        return contextlib.nullcontext()
     return counted_start(run, config.role.me.name, config.cluster_options.max_restarts)
 
 

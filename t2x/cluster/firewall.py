@@ -69,7 +69,12 @@ class Firewall:
             OSError: If the system has no such filter.
         """
         self.look_up(self._names)
-        self._listeners = [each.dup() for _, each in self._sockets() if _is_listening(each)]
+        # `socket.dup` would make the server's own socket block.
+        self._listeners = [
+            socket.socket(fileno=os.dup(each.fileno()))
+            for _, each in self._sockets()
+            if _is_listening(each)
+        ]
         if not self._listeners:
             raise OSError("the server's socket was not found")
         self._vouching = Vouching(self._port)

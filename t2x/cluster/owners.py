@@ -19,6 +19,10 @@ Address: TypeAlias = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 SECRET_VARIABLE = "T2X_CLUSTER_SECRET"
 _ESTABLISHED = "01"
+_NOBODYS = {
+    socket.AF_INET: "203.0.113.77",
+    socket.AF_INET6: "2001:db8::77",
+}  # Kept for documentation.
 # A nonce, and the address and the port of each end. An answer is a digest, which is shorter.
 _QUESTION = struct.Struct("!16s16sH16sH")
 
@@ -45,10 +49,12 @@ class End(NamedTuple):
     def is_local(self) -> bool:
         """Whether the address is one of this host's."""
         family = socket.AF_INET if self.address.version == 4 else socket.AF_INET6
+        # A host may be set to bind any address. The route to its own then still starts there.
+        is_own = _can_bind(str(self.address), family) and not _can_bind(_NOBODYS[family], family)
         with contextlib.suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:
-            probe.connect((str(self.address), self.port))  # This only chooses a route.
-            return self.address.is_loopback or End.of(*probe.getsockname()).address == self.address
-        return self.address.is_loopback
+            probe.connect((str(self.address), self.port))  # This sends nothing.
+            is_own |= End.of(*probe.getsockname()).address == self.address
+        return is_own or self.address.is_loopback
 
 
 def local_users() -> dict[tuple[End, End], int]:
@@ -115,6 +121,13 @@ class Vouching:
     def confirmation(self, question: bytes) -> bytes:
         """Returns the answer that says yes. Only those who were sent the question can know it."""
         return hmac.digest(self._key, question, "sha256")
+
+
+def _can_bind(address: str, family: int) -> bool:
+    with contextlib.suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:
+        probe.bind((address, 0))
+        return True
+    return False
 
 
 def _parsed(end: str) -> End:

@@ -321,8 +321,14 @@ class T2TExperiment:
         """Runs `job` on each new checkpoint."""
         if not self._evaluates_here():
             return {}
+
+        def act(checkpoint: Checkpoint, is_last: bool) -> Scores:
+            if is_last:  # Training has ended, and made its choices.
+                self._evaluator.use_choices(RunDir(self.run_config.model_dir))
+            return job(checkpoint, recorder)
+
         with self._recording(task) as recorder:
-            return self._watch(lambda checkpoint, _: job(checkpoint, recorder))
+            return self._watch(act)
 
     def _watch(self, act: Callable[[Checkpoint, bool], Scores], *delays: float) -> Scores:
         timeout = self._settings.evaluation.eval_timeout_mins

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from t2x import registry
 from t2x.config.catalog import is_built_in
-from t2x.config.hparams import DEFAULTS, HParams, saved_form, unread_overrides
+from t2x.config.hparams import DEFAULTS, HParams, overridden, saved_form, unread_overrides
 from t2x.config.options import EvalOptions, TrainOptions
 from t2x.config.overrides import format_overrides
 from t2x.data.problem import Problem
@@ -34,7 +34,8 @@ def keep_earlier_sizes(hparams: HParams, run: RunDir) -> None:
     if hparams.sizing and run.record() and has_trained(run):
         earlier = saved_form(run.hparams())
         for name in (name for name, value in saved_form(hparams).items() if value is None):
-            hparams[name] = earlier.get(name)
+            if name not in overridden(hparams):
+                hparams[name] = earlier.get(name)
 
 
 def size_from_data(

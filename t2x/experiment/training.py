@@ -92,7 +92,8 @@ class Trainer:
         self._history.check_problem(self._model_fn.problem)
         self._evaluation.evaluator.check_test_data_is_unused()
         # A network file system keeps the locks of a lost node for a while.
-        patience = self._config.cluster_options.peer_timeout_secs if self._role else 0
+        has_nodes = self._role and len({task.host for task in self._role.tasks}) > 1
+        patience = self._config.cluster_options.peer_timeout_secs if has_nodes else 0
         lock = self._run.locked(task_name(self._config), self._role is not None, patience)
         with saving_on_signals(progress), lock, self._recorder.recording():
             if self._config.is_chief:

@@ -69,7 +69,9 @@ class TrainedModel:
 
     def predictor(self) -> Predictor:
         """Returns a `Predictor` of this checkpoint, for instance to check what was exported."""
-        overrides = {name: self.decode_hparams[name] for name in overridden(self.decode_hparams)}
+        # Even at its default, alpha may differ from the one that the run chose.
+        names = [*overridden(self.decode_hparams), *{"alpha"}.intersection(self.decode_hparams)]
+        overrides = {name: self.decode_hparams[name] for name in names}
         return Predictor(self.config.model_dir, overrides, str(self.checkpoint.prefix))
 
     @functools.cached_property

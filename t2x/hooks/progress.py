@@ -51,7 +51,7 @@ class Progress:
         positions: Under --shard_data, the position of every worker's stream.
         step: The global step.
         examples: The number of examples that the run has trained on.
-        batch_multiple: How many times the hparam `batch_size` a step's batch holds.
+        batch_size: The size of a step's whole batch, in the unit of that hparam.
         carried: Under all-reduce, what each worker but the chief carries from batch to batch.
         planned: The number of steps that the current `Session.run` takes.
         totals: The sums over all steps since the session was created.
@@ -65,7 +65,7 @@ class Progress:
     def __init__(self, length: Length, epoch_size: int | None) -> None:
         self.epoch_size, self.position = epoch_size, Position()
         self.positions: list[list[int]] = []
-        self.step, self.examples, self.planned, self.batch_multiple = 0, 0.0, 1, 1
+        self.step, self.examples, self.planned, self.batch_size = 0, 0.0, 1, 1
         self.carried: dict[str, np.ndarray] = {}
         self.totals = Totals.filled(0.0, [])
         self.triggers: list[StepLimit] = []
@@ -115,7 +115,7 @@ class Progress:
         return {
             "position": [self.position.passes, self.position.batches],
             "examples": self.examples,
-            "batch_multiple": self.batch_multiple,
+            "batch_size": self.batch_size,
             **({"positions": self.positions} if self.positions else {}),
         }
 
@@ -163,9 +163,9 @@ class StepHook(Hook):
         position, positions = notes.get("position", (0, 0)), notes.get("positions", [])
         if self._parallelism.reads_own_shard and len(positions) == self._parallelism.workers:
             position, progress.positions = positions[self._parallelism.worker], positions
-        # With another number of workers or devices, the same part of a pass has other batches.
-        progress.batch_multiple = multiple = self._parallelism.batch_multiple
-        batches = position[1] * notes.get("batch_multiple", multiple) // multiple
+        # With another batch size or number of workers, the same part of a pass has other batches.
+        progress.batch_size = size = self._batch_size
+        batches = position[1] * notes.get("batch_size", size) // size
         progress.position.passes, progress.position.batches = position[0], batches
         progress.examples = notes.get("examples", 0.0)
         if self._stream:

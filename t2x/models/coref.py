@@ -344,8 +344,8 @@ def coreference(sizing: t2x.Sizing) -> None:
     """Trains a coreference model for eleven passes over the words of its documents."""
     hp, is_published = sizing.hparams, bool(sizing.hparams.pretrained_from)
     excerpt = sizing.choose("max_training_tokens", 1024 if is_published else 768)
-    sizing.choose("max_span_width", 20 if is_published else 10)
-    sizing.choose("ffnn_size", 256 if is_published else 128)
+    sizing.choose_shape("max_span_width", 20 if is_published else 10)
+    sizing.choose_shape("ffnn_size", 256 if is_published else 128)
     # An epoch takes one excerpt from each document.
     words = getattr(sizing.description, "training_words", 0) / sizing.examples
     steps, _ = sizing.choose_length(11 * max(words / excerpt, 1), least_steps=300)

@@ -1,6 +1,7 @@
 """Records each start of a cluster's task, so that restarts are noticed and do not go on for ever."""
 
 import contextlib
+import os
 import uuid
 from collections.abc import Iterator
 
@@ -21,16 +22,20 @@ def counted_start(run: RunDir, task: str, max_restarts: int) -> Iterator[None]:
     """
     file, newest = run.task_file(task, SUFFIX), Checkpoints(run.path).newest()
     step, last = newest.step if newest else 0, storage.read_state(file)
-    restarts = last["restarts"] + 1 if last.get("step") == step else 0
+    # Slurm keeps a job's id when it requeues it, so there the counts need never be cleared.
+    job = os.environ.get("SLURM_JOB_ID")
+    restarts = last["restarts"] + 1 if (last.get("step"), last.get("job")) == (step, job) else 0
     if restarts > max_restarts:
-        for each in file.parent.glob(f"*.{SUFFIX}"):  # A person's next try starts afresh.
+        for each in () if job else file.parent.glob(f"*.{SUFFIX}"):  # The next try starts afresh.
             storage.remove(each)
         run.synchronize()
         raise RunError(
             f"The task {task} was killed or lost a peer {restarts} times without getting past step"
             f" {step}, which is more than --max_restarts. Check whether a task runs out of memory."
         )
-    storage.write_json(file, {"id": uuid.uuid4().hex, "step": step, "restarts": restarts})
+    storage.write_json(
+        file, {"id": uuid.uuid4().hex, "job": job, "step": step, "restarts": restarts}
+    )
     run.synchronize()
     is_restarted = False
     try:

@@ -125,8 +125,9 @@ class Gym(t2x.Problem):
 
     def __init__(self, data: t2x.DataOptions | None = None) -> None:
         super().__init__(data)
-        # By whether they are those of an evaluation, whose games have negative ids.
-        self._games: dict[bool, _Games] = {}
+        # Training's games by their first id. Each part of a batch that is split has its own.
+        self._training: dict[int, _Games] = {}
+        self._evaluation: _Games | None = None  # These have negative ids.
         self._last_played: _Games | None = None
 
     def default_options(self) -> t2x.data.Options:
@@ -161,17 +162,19 @@ class Gym(t2x.Problem):
 
         def training(seed: int) -> Iterator[t2x.data.Arrays]:
             count = hparams.batch_size
-            games = _Games(self.options.values(), count, int(seed) + reading.shard * count)
-            self._games[False] = games
+            whole = _Games(self.options.values(), count, int(seed) + reading.shard * count)
+            self._training, self._seed, seen = {0: whole}, whole.seed, whole.observations.copy()
             while True:
-                yield {"game": np.arange(count), "observation": games.observations}
+                for first, games in self._training.items():
+                    seen[first : first + len(games.observations)] = games.observations
+                yield {"game": np.arange(count), "observation": seen.copy()}
 
         def evaluation() -> Iterator[t2x.data.Arrays]:
             first = {"eval": 1, "test": 2, "train": 3}[split] << 28
             total = reading.limit or self.options.episodes
             for start in range(0, total, 100):
                 count = min(total - start, 100)
-                games = self._games[True] = _Games(self.options.values(), count, first + start)
+                games = self._evaluation = _Games(self.options.values(), count, first + start)
                 games.keeps_actions = self.options.animate
                 yield {"game": ~np.arange(count), "observation": games.observations}
 
@@ -181,7 +184,7 @@ class Gym(t2x.Problem):
         return tf.data.Dataset.from_generator(training, output_signature=spec, args=[reading.seed])
 
     def act(self, games: tf.Tensor, actions: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        """Takes one step in each environment. The others of its batch take their first action.
+        """Takes one step in each environment. In evaluation, those that are left out take action 0.
 
         Args:
             games: The environments' ids, of shape `[batch]`.
@@ -194,9 +197,12 @@ class Gym(t2x.Problem):
         """
 
         def step(ids: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, ...]:
-            is_evaluation, rows = bool(ids[0] < 0), np.where(ids < 0, ~ids, ids)
-            playing = self._games[is_evaluation]
-            self._last_played = playing if is_evaluation else self._last_played
+            if ids[0] < 0:
+                assert self._evaluation
+                playing = self._last_played = self._evaluation
+                rows = ~ids
+            else:
+                playing, rows = self._part(int(ids[0]), len(ids)), np.arange(len(ids))
             every = np.zeros(len(playing.observations), np.int64)
             every[rows] = chosen
             reached, results = playing.step(every)
@@ -224,6 +230,12 @@ class Gym(t2x.Problem):
         if (played := self._last_played) and played.actions and "game" in features:
             record["animation"] = self._replayed(played, ~int(features["game"]))
         return record
+
+    def _part(self, first: int, count: int) -> _Games:
+        """Returns some of training's games. Their seeds make them start as the first batch showed."""
+        if first not in self._training or len(self._training[first].observations) != count:
+            self._training[first] = _Games(self.options.values(), count, self._seed + first)
+        return self._training[first]
 
     def _replayed(self, played: _Games, number: int) -> np.ndarray:
         """Plays an episode again from its seed and actions, and returns its pictures."""

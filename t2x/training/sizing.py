@@ -13,6 +13,7 @@ from t2x.data.problem import Problem
 from t2x.data.record_problem import RecordProblem
 from t2x.errors import UsageError
 from t2x.estimator.internals import uses_onednn
+from t2x.run_dir.directory import RunDir
 
 _Value = TypeVar("_Value", int, float, str, list)
 
@@ -65,6 +66,13 @@ class Sizing:
             given = self.chosen[name] = float(f"{value:.2g}") if isinstance(value, float) else value
         self.hparams[name] = chosen = conform(given, value, f"hparam {name}")
         return chosen
+
+    def choose_shape(self, name: str, value: int) -> int:
+        """Works like `choose`, for an hparam that must fit the weights of any --warm_start_from."""
+        source = self._problem.warm_start_assets
+        return self.choose(
+            name, RunDir(source.parent).hparams().get(name, value) if source else value
+        )
 
     def choose_length(self, epochs: float, least_steps: int) -> tuple[int, float]:
         """Chooses `train_steps`, unless --train_steps or --train_epochs gives the length.

@@ -95,7 +95,7 @@ def accept():
 there, is_ready = in_child(other_hosts)
 is_ready.readline(), is_ready.readline()
 ip("link set lo up", f"link add here type veth peer name there netns {there}", "link set here up")
-ip(f"address add {HERE}/24 dev here", "address add 10.8.0.1/32 dev lo")
+ip(f"address add {HERE}/24 dev here", *(f"address add 10.8.0.{n}/24 dev here" for n in (1, 2)))
 addresses = [
     f"address add {each}/24 dev there" for each in (PEER, OTHER_SECRET, ABSENT, ALLOWED, OUTSIDE)
 ]
@@ -117,7 +117,7 @@ CLIENTS = {
     "another user, on an allowed host": (OTHER, ALLOWED, there),
     "another user, here": (OTHER, HERE),
     "another user, here, from an allowed address": (OTHER, "10.8.0.1"),
-    "another user, here, who sends and closes at once": (OTHER, HERE, None, 2000, False),
+    "another user, here, who sends and closes at once": (OTHER, "10.8.0.2", None, 2000, False),
     "another user, on a host of the cluster": (OTHER, PEER, there),
     "the owner, on a host whose task has another secret": (OWNER, OTHER_SECRET, there),
     "the owner, on a host whose task is not running": (OWNER, ABSENT, there),

@@ -87,6 +87,19 @@ def test_a_recipe_shows_its_choices_scores_early_and_keeps_them_on_another_machi
 
 
 @pytest.mark.slow
+def test_sizes_are_chosen_again_until_a_step_is_taken_and_a_warm_start_keeps_its_shapes():
+    given = flags(gin_file="translate", train_data=pairs(60), schedule="train", output_dir="run")
+    diverging = f"--hparams={NARROW},learning_rate=1e30"
+    assert trainer.main([*given, diverging, "--train_steps=9", "--first_eval_secs=0"]) == 1
+    assert (
+        trainer.main([*given, "--hparams=hidden_size=8,num_hidden_layers=1", "--train_steps=2"])
+        == 0
+    )
+    tuned = sized(60, run="tuned", warm_start_from="run")
+    assert (tuned.hidden_size, tuned.filter_size, tuned.num_hidden_layers) == (8, 16, 1)
+
+
+@pytest.mark.slow
 def test_a_run_keeps_its_split_over_cores_and_so_resumes_exactly(monkeypatch, said):
     given = {**TEXT, "hparams": "batch_size=1024", "schedule": "train"}
     monkeypatch.setattr(process, "count_cores", lambda: 2)

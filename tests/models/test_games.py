@@ -51,9 +51,10 @@ class ValuesTheCount(t2x.models.A3C):
 
 
 @pytest.mark.slow
-def test_a_time_limit_is_bootstrapped_from_the_state_that_was_reached():
+@pytest.mark.parametrize("parts", [1, 2])
+def test_a_time_limit_is_bootstrapped_from_the_state_that_was_reached(parts):
     given = {"hparams_set": "a3c_cartpole", "problem_options": "env=Counting-v0", "train_steps": 1}
-    hparams = "rollout_length=4,discount=0.5,gae_lambda=0"
+    hparams = f"rollout_length=4,discount=0.5,gae_lambda=0,gradient_accumulation_steps={parts}"
     train(**given, model="values_the_count", hparams=hparams, schedule="train")
     (record,) = records("run", "train")
     expected = [0.5 * after - before for before, after in [(0, 1), (1, 2), (2, 3), (0, 1)]]

@@ -80,10 +80,10 @@ def _choose_model(sizing: t2x.Sizing, tokens: float) -> None:
     if not tokens:
         raise t2x.UsageError("This hparams set is for text. Choose another --problem or set.")
     width, layers = _SIZES[max(least for least in _SIZES if least <= tokens)]
-    width = sizing.choose("hidden_size", width)
-    sizing.choose("num_hidden_layers", layers)
-    sizing.choose("filter_size", 2 * width)
-    sizing.choose("num_heads", math.gcd(width // 2, 4 if width <= 256 else 8))
+    width = sizing.choose_shape("hidden_size", width)
+    sizing.choose_shape("num_hidden_layers", layers)
+    sizing.choose_shape("filter_size", 2 * width)
+    sizing.choose_shape("num_heads", math.gcd(width // 2, 4 if width <= 256 else 8))
 
 
 def _choose_training(
