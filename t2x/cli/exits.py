@@ -1,9 +1,11 @@
 """Turns a command's outcome into an exit status: 0 success, 1 run error, 2 usage error."""
 
+import atexit
 import functools
 import io
 import os
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Sequence
 from types import TracebackType
@@ -11,6 +13,8 @@ from types import TracebackType
 from t2x.cli.flags import HelpShown
 from t2x.errors import Interrupted, RunError, UsageError
 from t2x.system import console, storage_errors, url_secrets
+
+_PROGRAM_STATUS: list[int] = []
 
 
 def command(run: Callable[[Sequence[str]], int | None]) -> Callable[..., int]:
@@ -22,6 +26,12 @@ def command(run: Callable[[Sequence[str]], int | None]) -> Callable[..., int]:
 
     @functools.wraps(run)
     def main(argv: Sequence[str] | None = None) -> int:
+        status = guarded(argv)
+        if argv is None:  # This is the whole program.
+            _PROGRAM_STATUS.append(status)
+        return status
+
+    def guarded(argv: Sequence[str] | None) -> int:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")  # Like files, regardless of the locale.
         arguments = sys.argv[1:] if argv is None else argv
@@ -54,6 +64,14 @@ def command(run: Callable[[Sequence[str]], int | None]) -> Callable[..., int]:
             raise
 
     return main
+
+
+@atexit.register
+def _exit_past_abandoned_training() -> None:
+    """Skips the interpreter's shutdown, which aborts if a thread returns from TensorFlow meanwhile."""
+    if _PROGRAM_STATUS and any(each.name == "t2x-train" for each in threading.enumerate()):
+        sys.stderr.flush()
+        os._exit(_PROGRAM_STATUS[-1])
 
 
 def _show_traceback(

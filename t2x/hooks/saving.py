@@ -141,7 +141,7 @@ class SaveHook(PeriodicHook, estimator.CheckpointSaverHook):
                 step = staged.step
                 raise NotFinite(f"The variable {not_finite[0]} is not finite at step {step}.", step)
             if self._carried:
-                np.savez(staged.file("npz"), **session.run(self._carried), **self._progress.carried)
+                np.savez(staged.file("npz"), **session.run(self._carried) | self._progress.carried)
             metadata = {"hparams": saved_form(self._hparams), "weights": self._weights}
             metadata["recipe"] = self._recipe
             if base:

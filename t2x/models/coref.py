@@ -71,7 +71,7 @@ class Coref(Bert):
         # Span representations and mention scores.
         self.head_weight = layers.Dense("span/head_weight", 2 * units, 1)
         self.ends = layers.Dense("span/ends", 2 * units, size, fused=2)
-        self.head = layers.Dense("span/head", token_size, size, use_bias=False)
+        self.head_word = layers.Dense("span/head", token_size, size, use_bias=False)
         self.widths = layers.variable("span/widths", [hp.max_span_width, size], normal)
         self.mention = layers.Dense("mention", size, 1)
 
@@ -141,7 +141,7 @@ class Coref(Bert):
         # A span is represented by its first and last token, its width, and attention over its tokens.
         head_scores = tf.gather(self.head_weight(context)[:, 0], ends)[:, None, :]
         attention = tf.nn.softmax(head_scores + layers.causal_bias(max_width))
-        heads = tf.matmul(attention, tf.gather(self.head(tokens), ends))
+        heads = tf.matmul(attention, tf.gather(self.head_word(tokens), ends))
         first, last = tf.split(self.ends(context), 2, 1)
         spans = first[:, None] + tf.gather(last, ends) + heads + self.widths
         spans = tf.nn.relu(tf.reshape(spans, [-1, hp.ffnn_size]))

@@ -164,3 +164,8 @@ def test_a_numbers_embedding_is_linear_between_its_knots_and_flat_beyond(run):
         and np.isfinite(missing).all()
     )
     assert (found[:, 1] == found[0, 1]).all()
+
+
+def test_dropout_drops_the_same_values_along_a_shared_axis(run):
+    found = run(layers.dropout(tf.ones([5, 40, 3]), 0.5, [1, 2], shared_axis=0))
+    assert (found == found[0]).all() and set(found[0].ravel()) == {0, 2}

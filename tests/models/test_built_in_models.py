@@ -37,7 +37,7 @@ CASES = [
     (
         "a3c",
         "a3c_cartpole",
-        "rollout_length=8,learning_rate=0.01",
+        "rollout_length=8",
         20_000,
         "episode_return",
         (60, 500),
@@ -91,6 +91,16 @@ def test_it_resumes_exactly(case):
     for stop in (3, 6):
         run_case(case, "parts", train_steps=stop, schedule="train")
     assert_same("whole", "parts")
+
+
+@pytest.mark.slow
+def test_dropout_on_the_recurrent_weights_changes_the_training_loss():
+    losses = []
+    for rate in (0, 0.5):
+        overrides = f"{LSTM_LM},num_hidden_layers=1,weight_dropout={rate}"
+        run = run_case(("lstm_lm", "lstm_lm_medium", overrides, 1), f"run{rate}", schedule="train")
+        losses.append(records(run, "train")[0]["loss"])
+    assert losses[0] != losses[1] and losses[1] == pytest.approx(losses[0], rel=0.1)
 
 
 @pytest.mark.slow

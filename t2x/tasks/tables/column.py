@@ -44,7 +44,9 @@ class Column:
     def knots(self) -> list[float]:
         """At least two numbers in increasing order: the `limits`, and the `boundaries` between them."""
         spread = [self.mean - 2 * self.deviation, self.mean + 2 * self.deviation]
-        knots = np.unique(np.float32([*self.boundaries, *(self.limits or spread)])).tolist()
+        knots = np.unique(
+            np.array([*self.boundaries, *(self.limits or spread)], np.float32)
+        ).tolist()
         return knots if knots[1:] else [knots[0], knots[0] + max(abs(knots[0]), 1)]
 
     @property
