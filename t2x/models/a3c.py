@@ -245,5 +245,5 @@ def a3c_atari_fast() -> t2x.HParams:
     hparams.earlier_screens, hparams.screen_gain = 3, 10.0
     return hparams.parse(
         "lstm_size=0,hidden_size=256,batch_size=16,rollout_length=10,gae_lambda=0.95,"
-        "optimizer=muon,learning_rate=0.001,learning_rate_schedule=constant,train_steps=3e6"
+        "optimizer=muon,learning_rate=0.001,learning_rate_schedule=constant,train_steps=1.5e6"
     )

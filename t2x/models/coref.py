@@ -243,6 +243,7 @@ class Coref(Bert):
         max_width = self.hparams.max_span_width
         spans = tf.range(tf.shape(features["words"])[1] * max_width)
 
+        @tf.autograph.experimental.do_not_convert
         def resolve(document: dict[str, tf.Tensor]) -> tf.Tensor:
             root, logits = self._links(document, spans)
             for _ in range(20):  # Each round doubles how far a chain of antecedents is followed.
