@@ -70,10 +70,7 @@ class Onnx(Exporter):
             raise _unsupported(", ".join(sorted(missing)))
         onnx.save(model, folder / _FILE)
         if self.options.int8:
-            with _quiet(""):
-                require("onnxruntime.quantization", "onnx").quantize_dynamic(
-                    model, folder / _FILE, ["MatMul", "Gather"], per_channel=True, reduce_range=True
-                )
+            _quantize(model, folder / _FILE)
         try:
             self._session = runtime.InferenceSession(
                 folder / _FILE, providers=["CPUExecutionProvider"]
@@ -255,6 +252,30 @@ class _Graph:
         for op in self.inference.graph.get_operations():
             if op.type in _EQUIVALENTS:
                 replace_uses(op.outputs[0], _EQUIVALENTS[op.type](op.inputs[0], op))
+
+
+def _quantize(model: Any, path: Path) -> None:
+    """Writes `model` with its weight matrices in int8.
+
+    Other constants stay as they are. A vector may list exact values, such as a column's common numbers.
+    ONNX Runtime cannot scale the columns of a stack of matrices, and int8 has no NaN or infinity.
+    """
+    to_array = require("onnx", "onnx").numpy_helper.to_array
+    constants = ((each.name, to_array(each)) for each in model.graph.initializer)
+    exact = {
+        name
+        for name, values in constants
+        if values.dtype.kind == "f" and (values.ndim != 2 or not np.isfinite(values).all())
+    }
+    with _quiet(""):
+        require("onnxruntime.quantization", "onnx").quantize_dynamic(
+            model,
+            path,
+            ["MatMul", "Gather"],
+            per_channel=True,
+            reduce_range=True,
+            nodes_to_exclude=[node.name for node in model.graph.node if exact & {*node.input}],
+        )
 
 
 def _is_published(trained: TrainedModel) -> bool:

@@ -165,6 +165,20 @@ def test_a_table_takes_its_columns_as_they_are(said):
     assert "In TensorFlow the export differs from the run by 0 on" in said()
 
 
+def test_int8_keeps_the_common_numbers_of_a_table_exact():
+    rows = [f"{n + 0.1},{'low' if n % 2 else 'high'}" for n in range(6)] * 60
+    rows += [f"{n + 10.5},high" for n in range(40)]
+    Path("table.csv").write_text("\n".join(["price,label", *rows]))
+    given = {"problem": "classify_table", "train_data": "table.csv", "train_steps": 200}
+    given |= {"eval_data": "table.csv", "problem_options": "numeric=price"}
+    train(model="wide_deep", hparams_set="wide_deep_auto", **given)
+    prices, (session, _) = [0.1, 1.1, 2.1, 3.1, np.nan], exported(int8=True)
+    (found,) = session.run(["probabilities"], {"price": np.float32(prices)})
+    expected = probabilities([{"price": each} for each in prices])
+    np.testing.assert_allclose(found, expected, atol=0.03)
+    assert found[:4].argmax(1).tolist() == [0, 1, 0, 1]
+
+
 def test_a_users_model_converts_or_is_refused_with_the_op(text_run, said):
     @registry.register_model
     class Smooth(toys.Net):
