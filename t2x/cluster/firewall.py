@@ -33,7 +33,6 @@ class _Waiting:
     """A connection whose data is still dropped."""
 
     client: End
-    server: End
     question: bytes
     since: float
 
@@ -142,7 +141,7 @@ class Firewall:
                     self._settled.add(inode)
                     continue
                 ends = End.of(*connection.getpeername()), End.of(*connection.getsockname())
-                new = _Waiting(*ends, Vouching.question(*ends), time.monotonic())
+                new = _Waiting(ends[0], Vouching.question(*ends), time.monotonic())
                 users = local_users() if users is None else users
                 asked = self._waiting.get(inode, new)
                 objection = self._objection(asked, users.get(ends), answers)

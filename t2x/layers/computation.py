@@ -54,6 +54,7 @@ def in_precision(
     **options: object,
 ) -> tf.Tensor:
     """Runs an op such as `tf.matmul` in the current precision, or in `dtype`. Returns float32."""
-    if (dtype := dtype or current().dtype) == tf.float32:
+    dtype = dtype or current().dtype  # AutoGraph warns of an assignment expression here.
+    if dtype == tf.float32:
         return operation(*operands, **options)
     return tf.cast(operation(*(tf.cast(each, dtype) for each in operands), **options), tf.float32)

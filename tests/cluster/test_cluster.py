@@ -22,7 +22,10 @@ from support import (
 )
 
 from t2x.cluster.launcher import free_addresses
+from t2x.errors import PeerLost, RunError
 from t2x.run_dir.checkpoints import Checkpoints
+from t2x.run_dir.directory import RunDir
+from t2x.run_dir.starts import counted_start
 
 pytestmark = pytest.mark.slow
 ENDLESS = {"train_steps": 0, "hparams": "sleep=0.02", "local_eval_frequency": 20, "log_secs": 0.2}
@@ -223,6 +226,17 @@ def test_a_member_that_comes_back_unnoticed_makes_every_task_ask_for_a_restart()
         assert "Traceback" not in task.ends_with(138)
 
 
+def test_a_second_command_for_a_running_task_leaves_the_job_alone():
+    job = Job({"chief": 1, "worker": 1}, sync=True, **ENDLESS)
+    tasks = job.start("chief"), job.start("worker")
+    wait_for_progress("worker-0")
+    started = {file: file.read_text() for file in Path("run/tasks").glob("*.start")}
+    assert "Traceback" not in job.start("worker").ends_with(2)
+    wait_for_progress("worker-0")
+    assert len(started) == 2 and started == {file: file.read_text() for file in started}
+    assert [task.popen.poll() for task in tasks] == [None, None]
+
+
 def test_a_launched_synchronous_job_heals_to_the_same_weights():
     # Its workers carry a recurrent state, and draw dropout.
     given = {"model": "lstm_lm", "hparams_set": "lstm_lm_small", "random_seed": 1, "sync": True}
@@ -252,6 +266,19 @@ def test_a_task_that_is_killed_again_and_again_without_progress_fails_for_good()
         worker.kill()
     assert "more than --max_restarts" in job.start("worker").ends_with(1)
     job.start("worker").wait_for("Serving as")
+
+
+def test_a_requeued_slurm_job_stays_past_its_limit_and_a_new_job_starts_afresh(monkeypatch):
+    def start(job, outcome):
+        monkeypatch.setenv("SLURM_JOB_ID", job)
+        with pytest.raises(RunError) as error, counted_start(RunDir("run"), "chief-0", 1):
+            raise PeerLost("lost")
+        assert outcome in str(error.value)
+
+    Path("run/tasks").mkdir(parents=True)
+    for outcome in ("lost", "lost", "--max_restarts", "--max_restarts"):
+        start("7", outcome)
+    start("8", "lost")
 
 
 @pytest.mark.parametrize(("state", "expected"), [("RUNNING", "requeue 7\n"), ("COMPLETING", "")])
