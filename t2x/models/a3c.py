@@ -90,8 +90,8 @@ class A3C(t2x.Model):
         if not self.training:
             return self.play(features)
         hp, observation = self.hparams, features["observation"]
-        shapes = self.state_shapes.items()
-        state = tuple(self.carried(name, [hp.batch_size, *shape]) for name, shape in shapes)
+        shapes, games = self.state_shapes.items(), features["game"].shape[0] or hp.batch_size
+        state = tuple(self.carried(name, [games, *shape]) for name, shape in shapes)
         thoughts, outcomes = [], []
         for _ in range(hp.rollout_length):
             logits, value, next_state = self.think(observation, state)
@@ -108,7 +108,7 @@ class A3C(t2x.Model):
             self.carry(name, part)
         logits, values, seen, states = _stacked(thoughts)
         actions, rewards, ended, truncated, episode_returns, *reached = _stacked(outcomes)
-        self.step_size = tf.size(rewards)
+        self.step_size = hp.batch_size * hp.rollout_length
         if not self.lstm:  # One pass over all steps has a much faster gradient than one for each.
             logits, values = self._think_at_once(seen, states)
         if self.gain:

@@ -18,7 +18,8 @@ class LstmLm(t2x.Model):
 
     def build(self) -> None:
         hp = self.hparams
-        self.width = hp.projection_size or hp.hidden_size
+        output_size = hp.projection_size or hp.hidden_size
+        self.width = hp.get("embedding_size") or output_size
         self.size = max(hp.vocab_size, self.description.vocab_size)
         shape, uniform = [self.size, self.width], tf.compat.v1.random_uniform_initializer(-0.1, 0.1)
         self.embedding = self.softmax = layers.variable("embedding", shape, uniform)
@@ -27,18 +28,22 @@ class LstmLm(t2x.Model):
         # Starting from Zipf's law keeps the layers from saturating to learn word frequencies.
         zipf = tf.compat.v1.constant_initializer(-np.log(np.arange(self.size) + 2.0))
         self.bias = layers.variable("softmax_bias", [self.size], zipf)
-        sizes = self.width, hp.hidden_size, hp.projection_size
+        sizes = hp.hidden_size, hp.projection_size
         on_weights = partial(self.dropout, rate=hp.get("weight_dropout", 0))
         self.layers = [
-            layers.LSTM(f"lstm_{n}", *sizes, weight_dropout=on_weights)
+            layers.LSTM(
+                f"lstm_{n}", output_size if n else self.width, *sizes, weight_dropout=on_weights
+            )
             for n in range(hp.num_hidden_layers)
         ]
+        self.output = tf.identity
+        if self.width != output_size:  # Narrow embeddings make the softmax and the updates cheap.
+            self.output = layers.Dense("output", output_size, self.width, use_bias=False)
 
     def loss(
         self, features: dict[str, tf.Tensor], labels: tf.Tensor
     ) -> t2x.Mean | dict[str, t2x.Mean]:
-        hp, vocab_size = self.hparams, self.description.vocab_size
-        rows = hp.batch_size // hp.sequence_length if self.training else labels.shape[0]
+        hp, vocab_size, rows = self.hparams, self.description.vocab_size, labels.shape[0]
         # Truncated backpropagation through time: a row starts from its state in the batch before.
         continues = tf.cast(~features["first"], tf.float32)[:, None]
         ids = tf.transpose(features["previous"])
@@ -55,7 +60,7 @@ class LstmLm(t2x.Model):
             hidden, state = lstm(dropout(hidden, rate), state, time_major=True)
             self.carry(f"cell_{n}", state.cell)
             self.carry(f"output_{n}", state.output)
-        hidden = tf.reshape(dropout(hidden, hp.dropout), [-1, self.width])
+        hidden = tf.reshape(self.output(dropout(hidden, hp.dropout)), [-1, self.width])
         labels = tf.reshape(tf.transpose(labels), [-1])
         if self.training and 0 < hp.num_sampled < self.size:
             return self.sampled_loss(hidden, labels)
@@ -92,7 +97,8 @@ class LstmLm(t2x.Model):
             for lstm, state in zip(self.layers, states, strict=True):
                 new_states.append(lstm.step(state, hidden))
                 hidden = new_states[-1].output
-            return tf.matmul(hidden, softmax_weights, transpose_b=True) + bias, new_states
+            logits = tf.matmul(self.output(hidden), softmax_weights, transpose_b=True)
+            return logits + bias, new_states
 
         states = [lstm.zeros(tf.shape(prompts)[0]) for lstm in self.layers]
         return decoding.continue_prompts(
@@ -123,14 +129,14 @@ def lstm_lm_small() -> t2x.HParams:
 
 @registry.register_hparams
 def lstm_lm_medium() -> t2x.HParams:
-    """2 layers of 400, with the kinds of dropout of Merity et al. (2018), for about a million words."""
+    """One layer of 512 on embeddings of 256, with the kinds of dropout of Merity et al. (2018)."""
     hparams = lstm_lm_small()
-    hparams.locked_dropout, hparams.inner_dropout = True, 0.15
-    hparams.weight_dropout, hparams.word_dropout = 0.3, 0.05
+    hparams.embedding_size, hparams.locked_dropout, hparams.inner_dropout = 256, True, 0.15
+    hparams.weight_dropout, hparams.word_dropout = 0.15, 0.05
     return hparams.parse(
-        "hidden_size=400,dropout=0.35,num_sampled=2048,optimizer=adamw,weight_decay=0.1,"
-        "optimizer_adam_beta2=0.99,learning_rate=0.005,learning_rate_schedule=constant*warmup_and_decay,"
-        "learning_rate_decay_steps=18000,train_steps=18000,ema_decay=0.999"
+        "hidden_size=512,num_hidden_layers=1,dropout=0.3,optimizer=adamw,weight_decay=0.1,"
+        "optimizer_adam_beta2=0.99,learning_rate_schedule=constant*warmup_and_decay,"
+        "learning_rate_warmup_steps=100,learning_rate_decay_steps=15000,train_steps=15000"
     )
 
 

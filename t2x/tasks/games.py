@@ -181,6 +181,7 @@ class Gym(t2x.Problem):
         spec = {"game": tf.TensorSpec([None], tf.int64), **self.input_spec(hparams)}
         if reading.seed is None:
             return tf.data.Dataset.from_generator(evaluation, output_signature=spec)
+        spec["game"] = tf.TensorSpec([hparams.batch_size], tf.int64)
         return tf.data.Dataset.from_generator(training, output_signature=spec, args=[reading.seed])
 
     def act(self, games: tf.Tensor, actions: tf.Tensor) -> tuple[tf.Tensor, ...]:

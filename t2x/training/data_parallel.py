@@ -86,12 +86,14 @@ class Parallelism:
         if self.total == 1:
             yield MicroBatch(features, labels, self.worker, self.devices[0])
             return
-        rows = count_rows((features, labels))
+        # A model may need a fixed number of rows, as for the state that it carries.
+        rows = _fixed_rows((features, labels)) or count_rows((features, labels))
+        larger = tf.maximum if tf.is_tensor(rows) else max
         parts = self.local if self.reads_own_shard else self.total
         for index in range(self.local):
             number = self.worker * self.local + index
             start, end = (rows * (number % parts + n) // parts for n in (0, 1))
-            own_features, own_labels = _rows((features, labels), start, tf.maximum(end, start + 1))
+            own_features, own_labels = _rows((features, labels), start, larger(end, start + 1))
             yield MicroBatch(
                 own_features,
                 own_labels,
@@ -167,11 +169,19 @@ def global_norm(pairs: GradientsAndVariables) -> tf.Tensor:
 
 def count_rows(batch: tuple[Features, Labels]) -> tf.Tensor:
     """Returns the number of examples in a batch."""
-    parts = [part for part in tf.nest.flatten(batch) if part is not None and part.shape.rank != 0]
-    if not parts:
+    if (first := _first_with_rows(batch)) is None:
         return tf.constant(1)
-    first = parts[0]
     return first.nrows(tf.int32) if isinstance(first, tf.RaggedTensor) else tf.shape(first)[0]
+
+
+def _fixed_rows(batch: tuple[Features, Labels]) -> int | None:
+    first = _first_with_rows(batch)
+    return None if first is None or not first.shape.rank else first.shape[0]
+
+
+def _first_with_rows(batch: tuple[Features, Labels]) -> AnyTensor | None:
+    parts = tf.nest.flatten(batch)
+    return next((part for part in parts if part is not None and part.shape.rank != 0), None)
 
 
 def elementwise(

@@ -104,6 +104,29 @@ def test_dropout_on_the_recurrent_weights_changes_the_training_loss():
 
 
 @pytest.mark.slow
+def test_each_part_of_a_split_batch_carries_the_state_of_its_own_rows():
+    still = (
+        "hidden_size=16,embedding_size=8,dropout=0,weight_dropout=0,word_dropout=0,num_sampled=0"
+    )
+    for run, batch, devices in [
+        ("whole", "batch_size=160", 1),
+        ("split", "batch_size=160", 2),
+        ("rows", "batch_size=5,batch_unit=examples", 1),
+    ]:
+        case = "lstm_lm", "lstm_lm_medium", f"{still},{batch}", 4
+        run_case(case, run, cpu_devices=devices, schedule="train")
+    assert_same("whole", "split", 1e-5)
+    assert_same("whole", "rows")
+    assert t2x.Predictor("split").predict("the sailor").startswith("the sailor")
+
+
+@pytest.mark.slow
+def test_games_can_be_split_over_cpu_devices():
+    case = "a3c", "a3c_cartpole", "rollout_length=2,batch_size=3,lstm_size=4", 12
+    assert steps(run_case(case, cpu_devices=2, schedule="train"), "train") == [6, 12]
+
+
+@pytest.mark.slow
 def test_a_language_models_score_ignores_the_batch_size_and_projection_works():
     overrides = LSTM_LM + ",projection_size=8,num_hidden_layers=1"
     run_case(CASES[0], hparams=overrides, train_steps=2)
