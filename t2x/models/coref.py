@@ -12,6 +12,9 @@ from t2x.models import Bert
 _IMPOSSIBLE = -1e9  # The score of a span or a pair that must not be chosen.
 _DISTANCE_BUCKETS = 10  # Distances 0 to 4 have one each, and longer ones one per power of two.
 _PAIR_FEATURES = _DISTANCE_BUCKETS * 4  # With whether the first words, and the last, are equal.
+_MOST_SENTENCES, _MOST_QUOTES = 3, 5  # More of them between two spans count as so many.
+_LAYOUTS = (_MOST_SENTENCES + 2) * (_MOST_QUOTES + 1)
+_QUOTES = '"', "``", "''", "“", "”", "„", "«", "»", "「", "」"
 _BYTE_SIZE = 16
 _TOKEN_FEATURES = ("words", "characters", "vectors", "forms", "sentences", "pieces")
 # A longer document is resolved in windows of so many words, which overlap. Chains run through them.
@@ -81,6 +84,8 @@ class Coref(Bert):
         self.relations = layers.variable("pair/relations", [_PAIR_FEATURES, size], normal)
         self.priors = layers.variable("pair/priors", [_PAIR_FEATURES], tf.zeros_initializer())
         self.pair = layers.Dense("pair/score", size, 1)
+        if hp.get("layout_features"):  # A row is a prior, and then an input of the fine score.
+            self.layouts = layers.variable("pair/layouts", [_LAYOUTS, 1 + size], normal)
 
     def read(self, document: dict[str, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns a document's token embeddings and the BiLSTM's outputs, each with a row a token."""
@@ -153,13 +158,17 @@ class Coref(Bert):
         spans = self.dropout(tf.gather(spans, kept), hp.dropout)
         mention_scores = tf.math.log_sigmoid(tf.gather(logits, kept))
         as_anaphor, as_antecedent, key, query = tf.split(self.roles(spans), 4, 1)
-        pair_features, is_earlier = self.relate(
-            document["forms"], kept // max_width, tf.gather(tf.reshape(ends, [-1]), kept)
-        )
+        starts, ends = kept // max_width, tf.gather(tf.reshape(ends, [-1]), kept)
+        pair_features, is_earlier = self.relate(document["forms"], starts, ends)
+        tables = [(pair_features, self.priors, self.relations)]
+        if hp.get("layout_features"):
+            layouts = _layouts(document, starts, ends)
+            tables.append((layouts, self.layouts[:, 0], self.layouts[:, 1:]))
 
         # The coarse score is bilinear, and picks each span's candidate antecedents.
         coarse = tf.matmul(query, key, transpose_b=True) * hp.ffnn_size**-0.5
-        coarse += tf.gather(self.priors, pair_features)
+        for ids, priors, _ in tables:
+            coarse += tf.gather(priors, ids)
         coarse = tf.where(
             is_earlier, coarse + mention_scores[:, None] + mention_scores, _IMPOSSIBLE
         )
@@ -168,7 +177,8 @@ class Coref(Bert):
         # The fine score is a feed-forward network on each remaining pair.
         products = tf.reshape(key[:, None] * tf.gather(key, antecedents), [-1, hp.ffnn_size])
         pairs = as_anaphor[:, None] + tf.gather(as_antecedent, antecedents)
-        pairs += tf.gather(self.relations, tf.gather(pair_features, antecedents, batch_dims=1))
+        for ids, _, vectors in tables:
+            pairs += tf.gather(vectors, tf.gather(ids, antecedents, batch_dims=1))
         hidden = tf.nn.relu(tf.reshape(pairs, [-1, hp.ffnn_size]) + self.likeness(products))
         scores = coarse + tf.reshape(self.pair(hidden), tf.shape(coarse))
         return Ranking(logits, kept, antecedents, tf.pad(scores, [[0, 0], [1, 0]]))
@@ -297,6 +307,25 @@ class Coref(Bert):
         )[1:]
 
 
+def _layouts(document: dict[str, tf.Tensor], starts: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
+    """Returns an id for what lies between each span and each earlier one, `[spans, spans]`.
+
+    It tells whether they overlap, and counts the sentence ends and the quotation marks, which show
+    whether an "I" may have another speaker.
+    """
+    marks = [[*mark.encode().ljust(4, b"\0")] for mark in _QUOTES]
+    is_mark = tf.equal(tf.cast(document["characters"][:, None, :4], tf.int32), marks)
+    quotes = tf.cumsum(tf.cast(tf.reduce_any(tf.reduce_all(is_mark, 2), 1), tf.int32))
+
+    def between(counts: tf.Tensor, most: int) -> tf.Tensor:
+        counts = tf.gather(counts, starts)
+        return tf.clip_by_value(counts[:, None] - counts, 0, most)
+
+    apart = 1 + between(document["sentences"], _MOST_SENTENCES)
+    apart = tf.where(starts[:, None] <= ends, 0, apart)
+    return apart * (_MOST_QUOTES + 1) + between(quotes, _MOST_QUOTES)
+
+
 def _of_tokens(features: dict[str, tf.Tensor]) -> list[tuple[str, tf.Tensor]]:
     return [(name, features[name]) for name in _TOKEN_FEATURES if name in features]
 
@@ -332,9 +361,10 @@ def coref_small() -> t2x.HParams:
 
 @registry.register_hparams
 def coref_auto() -> t2x.HParams:
-    """coref_small for as long as the data needs. With --pretrained it has longer spans and excerpts."""
+    """coref_small for as long as the data needs, with features of the text between two spans."""
     hparams = coref_small()
     hparams.sizing, hparams.lstm_size, hparams.segment_length = "coreference", 128, 192
+    hparams.layout_features = True
     chosen = ["train_steps", "learning_rate", "learning_rate_schedule", "learning_rate_decay_steps"]
     chosen += ["max_span_width", "max_training_tokens", "ffnn_size", "variable_groups", "ema_decay"]
     return t2x.HParams(**{**hparams, **dict.fromkeys(chosen)})

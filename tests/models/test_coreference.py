@@ -3,7 +3,9 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
+import tensorflow as tf
 from support import fine_tune, flags, records, train
 
 import t2x
@@ -44,6 +46,18 @@ def test_plain_text_is_split_as_treebanks_are(text, expected):
     document = t2x.data.CorefReader.tokenize(text)
     assert "|".join(map(" ".join, document["sentences"])) == expected
     assert [text[a:b] for a, b in document["offsets"]] == expected.replace("|", " ").split()
+
+
+def test_a_pairs_layout_tells_of_overlap_sentence_ends_and_quotation_marks():
+    words = ["“", "I", "saw", "his", "dog", "”", ".", '"', "I", "”", ".", "It", ".", "—"]
+    document = {
+        "characters": np.array([w.encode() for w in words], "S12").view(np.uint8).reshape(-1, 12),
+        "sentences": np.repeat(range(4), [7, 4, 2, 1]).astype(np.int32),
+    }
+    starts, ends = tf.constant([1, 3, 3, 8, 13]), tf.constant([1, 3, 4, 8, 13])
+    apart, quotes = np.divmod(coref._layouts(document, starts, ends), 6)
+    assert apart[2, :2].tolist() == [1, 0]  # "his dog" shares a sentence with "I", and holds "his".
+    assert apart[3:, 0].tolist() == [2, 4] and quotes[1:, 0].tolist() == [0, 0, 2, 3]
 
 
 @pytest.mark.slow
