@@ -19,7 +19,7 @@ class LstmLm(t2x.Model):
     def build(self) -> None:
         hp = self.hparams
         output_size = hp.projection_size or hp.hidden_size
-        self.width = hp.get("embedding_size") or output_size
+        self.width = hp.get("embedding_width") or output_size
         self.size = max(hp.vocab_size, self.description.vocab_size)
         shape, uniform = [self.size, self.width], tf.compat.v1.random_uniform_initializer(-0.1, 0.1)
         self.embedding = self.softmax = layers.variable("embedding", shape, uniform)
@@ -43,7 +43,8 @@ class LstmLm(t2x.Model):
     def loss(
         self, features: dict[str, tf.Tensor], labels: tf.Tensor
     ) -> t2x.Mean | dict[str, t2x.Mean]:
-        hp, vocab_size, rows = self.hparams, self.description.vocab_size, labels.shape[0]
+        hp, vocab_size = self.hparams, self.description.vocab_size
+        rows = labels.shape[0] or hp.batch_size // hp.sequence_length
         # Truncated backpropagation through time: a row starts from its state in the batch before.
         continues = tf.cast(~features["first"], tf.float32)[:, None]
         ids = tf.transpose(features["previous"])
@@ -131,7 +132,7 @@ def lstm_lm_small() -> t2x.HParams:
 def lstm_lm_medium() -> t2x.HParams:
     """One layer of 512 on embeddings of 256, with the kinds of dropout of Merity et al. (2018)."""
     hparams = lstm_lm_small()
-    hparams.embedding_size, hparams.locked_dropout, hparams.inner_dropout = 256, True, 0.15
+    hparams.embedding_width, hparams.locked_dropout, hparams.inner_dropout = 256, True, 0.15
     hparams.weight_dropout, hparams.word_dropout = 0.15, 0.05
     return hparams.parse(
         "hidden_size=512,num_hidden_layers=1,dropout=0.3,optimizer=adamw,weight_decay=0.1,"

@@ -106,7 +106,7 @@ def test_dropout_on_the_recurrent_weights_changes_the_training_loss():
 @pytest.mark.slow
 def test_each_part_of_a_split_batch_carries_the_state_of_its_own_rows():
     still = (
-        "hidden_size=16,embedding_size=8,dropout=0,weight_dropout=0,word_dropout=0,num_sampled=0"
+        "hidden_size=16,embedding_width=8,dropout=0,weight_dropout=0,word_dropout=0,num_sampled=0"
     )
     for run, batch, devices in [
         ("whole", "batch_size=160", 1),
