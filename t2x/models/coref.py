@@ -384,7 +384,7 @@ def coreference(sizing: t2x.Sizing) -> None:
     sizing.choose(
         "learning_rate_schedule", "constant*warmup_and_decay" if is_published else "constant"
     )
-    sizing.choose("ema_decay", 0.0 if is_published else 0.995)
+    sizing.choose("ema_decay", 0.0 if is_published else 0.99)
     rate = min(0.4608 / (hp.hidden_size * hp.num_hidden_layers), 2e-4) if is_published else 0.002
     sizing.choose("learning_rate", rate)
     own_layers = "^(?!embedding|positions|segments|encoder/): learning_rate=0.002"
